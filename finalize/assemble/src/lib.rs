@@ -1,0 +1,1 @@
+//! Joins compiled units into a code object, PTX, a cubin or a fatbin.

@@ -1,0 +1,1 @@
+//! Reads finished images: their kernels, resources and services.

@@ -1,0 +1,1 @@
+//! Turns a Program and a target into an image.

@@ -1,0 +1,1 @@
+//! Archives, offload bundles and the device sections of host objects.

@@ -1,0 +1,1 @@
+//! Reads amdgcnspirv SPIR-V as generic LLVM IR.

@@ -1,0 +1,1 @@
+//! Links inputs into a Program.

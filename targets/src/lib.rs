@@ -1,0 +1,1 @@
+//! What each GPU is: target ids, limits and the hidden-argument layout.
