@@ -1,1 +1,4 @@
 //! Joins compiled units into a code object, PTX, a cubin or a fatbin.
+
+pub mod amdgpu;
+mod components;

@@ -1,0 +1,41 @@
+//! Why a link failed.
+
+/// Why objects could not be linked. Symbol names are mangled.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum Error {
+    #[error("there is no object to link")]
+    NoObjects,
+    #[error("{object}: not a valid AMDGPU object: {reason}")]
+    Malformed { object: String, reason: String },
+    #[error("{first} is for {first_target}, but {second} is for {second_target}")]
+    TargetMismatch { first: String, first_target: String, second: String, second_target: String },
+    #[error("{first} has code object version {first_version}, but {second} has version {second_version}")]
+    VersionMismatch { first: String, first_version: u32, second: String, second_version: u32 },
+    #[error("undefined symbol {symbol}, needed by {}", objects.join(", "))]
+    Undefined { symbol: String, objects: Vec<String> },
+    #[error("duplicate symbol {symbol}, defined in {first} and in {second}")]
+    Duplicate { symbol: String, first: String, second: String },
+    #[error("{object}: {relocation} against {symbol} in {section}: {reason}")]
+    Relocation { object: String, section: String, relocation: &'static str, symbol: String, reason: &'static str },
+    #[error("printf format {id} is {first_format:?} in {first}, but {second_format:?} in {second}")]
+    PrintfClash { id: u64, first: String, first_format: String, second: String, second_format: String },
+    #[error("{object}: kernel {kernel} needs {argument}, but was compiled without implicit arguments")]
+    NoImplicitArguments { object: String, kernel: String, argument: &'static str },
+    #[error("{object}: with {section}, the code object is past the limit of {limit}")]
+    TooLarge { object: String, section: String, limit: &'static str },
+    #[error("cannot write the code object: {0}")]
+    Write(String),
+}
+
+impl Error {
+    pub(super) fn malformed(object: &str, reason: impl ToString) -> Self {
+        Self::Malformed { object: object.to_owned(), reason: reason.to_string() }
+    }
+}
+
+impl From<object::write::Error> for Error {
+    fn from(error: object::write::Error) -> Self {
+        Self::Write(error.to_string())
+    }
+}

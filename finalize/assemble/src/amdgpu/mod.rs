@@ -1,0 +1,104 @@
+//! Links AMDGPU ELF objects into an HSA code object, in memory.
+//!
+//! The result means what that of `ld.lld -shared --no-undefined --gc-sections` does. It differs in form: there is one
+//! metadata note, and every defined symbol binds inside the image, as HSA has no symbol interposition.
+
+mod error;
+mod fold;
+mod graph;
+mod input;
+mod layout;
+mod liveness;
+mod merge;
+mod metadata;
+mod padding;
+mod relocate;
+mod symbol_tables;
+mod target;
+mod write;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use offload_targets::amdgpu::HiddenArg;
+use rayon::prelude::*;
+
+pub use self::error::Error;
+use self::graph::{Binding, Graph, Place};
+use self::input::Input;
+
+/// A relocatable AMDGPU ELF object.
+#[derive(Clone, Copy, Debug)]
+pub struct Object<'a> {
+    /// What errors call it.
+    pub name: &'a str,
+    /// The file.
+    pub bytes: &'a [u8],
+    /// Whether it is one of Offload's own units.
+    ///
+    /// A unit's `.text.*`, `.rodata.*` and `.data.rel.ro.*` sections are folded with their copies, unless a global
+    /// symbol names them or their name starts with `.text.unique.` or `.rodata.unique.`.
+    pub is_unit: bool,
+}
+
+/// How to link.
+#[derive(Clone, Debug, Default)]
+pub struct LinkOptions {
+    /// The exact optional hidden arguments of these kernels. Others keep the ones that they declare.
+    pub hidden_args: BTreeMap<String, Vec<HiddenArg>>,
+    /// Symbols that the loader supplies, if no object defines them.
+    pub imports: BTreeSet<String>,
+    /// Leave every undefined symbol to the loader.
+    pub allow_undefined: bool,
+    /// Leave out the DWARF sections.
+    pub strip_debug: bool,
+}
+
+/// The global names of one object, in the order of its symbol table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Symbols {
+    /// Definitions that clash with another of their kind.
+    pub strong: Vec<String>,
+    /// Weak and common definitions, which give way to a strong one.
+    pub weak: Vec<String>,
+    /// References that need a definition.
+    pub undefined: Vec<String>,
+    /// References that are null without a definition, and that pull no archive member.
+    pub weak_undefined: Vec<String>,
+}
+
+/// Links objects into a code object, using rayon's current pool.
+pub fn link(objects: &[Object], options: &LinkOptions) -> Result<Vec<u8>, Error> {
+    let inputs: Vec<_> = objects.par_iter().map(Input::parse).collect();
+    let inputs = inputs.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let target = target::unite(&inputs)?;
+    let mut graph = Graph::resolve(inputs)?;
+
+    liveness::mark(&mut graph, options.strip_debug);
+    merge::merge_constants(&mut graph)?;
+    fold::fold_copies(&mut graph);
+    padding::move_to_end(&mut graph);
+
+    let notes = metadata::merge_notes(&graph, target, &options.hidden_args)?;
+    let dynamic = relocate::scan(&graph, options)?;
+    write::code_object(&graph, target, &notes, &dynamic)
+}
+
+/// Lists what an object defines and needs.
+pub fn symbols(object: &Object) -> Result<Symbols, Error> {
+    let mut symbols = Symbols::default();
+    for symbol in Input::parse(object)?.symbols {
+        let list = match (symbol.binding, symbol.place) {
+            (Binding::Local, _) => continue,
+            (Binding::Weak, Place::Undefined) => &mut symbols.weak_undefined,
+            (_, Place::Undefined) => &mut symbols.undefined,
+            (Binding::Strong, _) => &mut symbols.strong,
+            (Binding::Weak | Binding::Common, _) => &mut symbols.weak,
+        };
+        list.push(text(symbol.name));
+    }
+    Ok(symbols)
+}
+
+fn text(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).into_owned()
+}

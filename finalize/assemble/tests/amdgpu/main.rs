@@ -1,0 +1,7 @@
+//! The ELF linker, held to lld's results wherever the two should agree.
+
+mod damage;
+mod metadata;
+mod size;
+mod support;
+mod symbols;
