@@ -1,1 +1,52 @@
-//! Owning wrappers over LLVM.
+//! Owning wrappers over LLVM 22. Every `unsafe` call into LLVM is here.
+//!
+//! [`Context`], [`Module`] and [`Machine`] own what they wrap. [`Value`], [`Type`] and the types built on them are
+//! plain handles, as in LLVM itself, and two rules are left to the crates of this workspace, its only users:
+//! a handle is not used once its IR has been erased or optimised, and a context, with all that lives in it, is
+//! used by one thread at a time.
+//!
+//! A fatal LLVM error comes back as an [`Error`]. If it may have left the context damaged, the context is
+//! *abandoned*: it is never touched or freed again.
+
+#![allow(unsafe_code)]
+
+mod attribute;
+mod builder;
+pub mod builtins;
+mod context;
+pub mod crash;
+mod ffi;
+mod global;
+mod instruction;
+mod machine;
+mod module;
+mod mover;
+mod types;
+mod value;
+
+pub use attribute::{Attribute, Attributes};
+pub use builder::Builder;
+pub use context::{Context, Error};
+pub use global::{Alias, Function, Global, Linkage, Variable, Visibility};
+pub use instruction::{Block, Call, FastMath, Instruction, Location};
+pub use llvm_sys::LLVMOpcode as Opcode;
+pub use machine::{Machine, Output, set_process_options};
+pub use module::Module;
+pub use mover::{Mover, Rules};
+pub use types::{Type, TypeKind};
+pub use value::Value;
+
+/// The version of the LLVM that is linked in.
+pub const VERSION: &str = env!("OFFLOAD_LLVM_VERSION");
+
+/// LLVM's numbers for the calling conventions that Offload tells apart.
+pub mod convention {
+    /// The C convention, which device functions use.
+    pub const C: u32 = 0;
+    /// A kernel of NVPTX.
+    pub const PTX_KERNEL: u32 = 71;
+    /// A kernel of generic code.
+    pub const SPIR_KERNEL: u32 = 76;
+    /// A kernel of AMDGPU.
+    pub const AMDGPU_KERNEL: u32 = 91;
+}

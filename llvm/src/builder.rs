@@ -1,0 +1,72 @@
+//! Inserting instructions.
+
+use llvm_sys::core::*;
+use llvm_sys::debuginfo::LLVMInstructionGetDebugLoc;
+use llvm_sys::prelude::*;
+
+use crate::{Call, Function, Instruction, Opcode, Type, Value};
+
+const UNNAMED: *const std::ffi::c_char = c"".as_ptr();
+
+/// Inserts instructions in one place.
+pub struct Builder(LLVMBuilderRef);
+
+impl Drop for Builder {
+    fn drop(&mut self) {
+        unsafe { LLVMDisposeBuilder(self.0) }
+    }
+}
+
+impl Builder {
+    /// Inserts before `instruction`, with its source location.
+    pub fn before(instruction: Instruction) -> Self {
+        unsafe {
+            let raw = LLVMCreateBuilderInContext(LLVMGetTypeContext(instruction.ty().0));
+            LLVMPositionBuilderBefore(raw, instruction.raw());
+            LLVMSetCurrentDebugLocation2(raw, LLVMInstructionGetDebugLoc(instruction.raw()));
+            Self(raw)
+        }
+    }
+
+    /// A direct call, in the callee's convention.
+    pub fn call(&self, callee: Function, arguments: &[Value]) -> Call {
+        let (list, count) = (arguments.as_ptr().cast_mut().cast(), arguments.len() as u32);
+        let raw = unsafe { LLVMBuildCall2(self.0, callee.value_type().0, callee.raw(), list, count, UNNAMED) };
+        let call = Call(Instruction(Value(raw)));
+        call.set_convention(callee.convention());
+        call
+    }
+
+    /// A conversion, or `value` itself if it has the type already.
+    pub fn cast(&self, operation: Opcode, value: Value, ty: Type) -> Value {
+        Value(unsafe { LLVMBuildCast(self.0, operation, value.0, ty.0, UNNAMED) })
+    }
+
+    /// One element of a vector.
+    pub fn extract_element(&self, vector: Value, index: Value) -> Value {
+        Value(unsafe { LLVMBuildExtractElement(self.0, vector.0, index.0, UNNAMED) })
+    }
+
+    /// A vector with one element replaced.
+    pub fn insert_element(&self, vector: Value, element: Value, index: Value) -> Value {
+        Value(unsafe { LLVMBuildInsertElement(self.0, vector.0, element.0, index.0, UNNAMED) })
+    }
+
+    /// One field of an aggregate.
+    pub fn extract_value(&self, aggregate: Value, index: u32) -> Value {
+        Value(unsafe { LLVMBuildExtractValue(self.0, aggregate.0, index, UNNAMED) })
+    }
+
+    /// An aggregate with one field replaced.
+    pub fn insert_value(&self, aggregate: Value, field: Value, index: u32) -> Value {
+        Value(unsafe { LLVMBuildInsertValue(self.0, aggregate.0, field.0, index, UNNAMED) })
+    }
+
+    /// Does the work of an `extractvalue` again, so that its type follows from its operand.
+    pub fn repeat_extract_value(&self, original: Instruction) -> Value {
+        let path = unsafe {
+            std::slice::from_raw_parts(LLVMGetIndices(original.raw()), LLVMGetNumIndices(original.raw()) as usize)
+        };
+        path.iter().fold(original.operand(0), |aggregate, &index| self.extract_value(aggregate, index))
+    }
+}

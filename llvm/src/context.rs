@@ -1,0 +1,145 @@
+//! A context, its diagnostics, and the modules read into it.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use llvm_sys::LLVMDiagnosticSeverity as Severity;
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+
+use crate::Module;
+use crate::ffi::{self, Sink, Slice, Status};
+
+/// What LLVM had to say about work that failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+/// An LLVM context. Clones share it.
+#[derive(Clone)]
+pub struct Context(Arc<Inner>);
+
+struct Inner {
+    raw: LLVMContextRef,
+    diagnostics: Mutex<Diagnostics>,
+    abandoned: AtomicBool,
+}
+
+// SAFETY: a context has no tie to a thread; the crate's rules forbid using it from two at once.
+unsafe impl Send for Inner {}
+unsafe impl Sync for Inner {}
+
+#[derive(Default)]
+struct Diagnostics {
+    errors: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        ffi::initialize();
+        let raw = unsafe { LLVMContextCreate() };
+        let inner = Arc::new(Inner { raw, diagnostics: Mutex::default(), abandoned: AtomicBool::new(false) });
+        unsafe {
+            LLVMContextSetDiagnosticHandler(raw, Some(record), Arc::as_ptr(&inner).cast_mut().cast());
+            LLVMContextSetDiscardValueNames(raw, 1);
+        }
+        Self(inner)
+    }
+}
+
+extern "C" fn record(info: LLVMDiagnosticInfoRef, inner: *mut c_void) {
+    let mut diagnostics = unsafe { &*inner.cast::<Inner>() }.diagnostics();
+    let list = match unsafe { LLVMGetDiagInfoSeverity(info) } {
+        Severity::LLVMDSError => &mut diagnostics.errors,
+        Severity::LLVMDSWarning => &mut diagnostics.warnings,
+        Severity::LLVMDSRemark | Severity::LLVMDSNote => return,
+    };
+    let message = unsafe { ffi::take_message(LLVMGetDiagInfoDescription(info)) };
+    let message = message.trim_end().trim_start_matches("<unknown>:0:0: ").to_owned();
+    if list.last() != Some(&message) {
+        list.push(message);
+    }
+}
+
+impl Inner {
+    fn diagnostics(&self) -> MutexGuard<'_, Diagnostics> {
+        self.diagnostics.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        if !*self.abandoned.get_mut() {
+            unsafe { LLVMContextDispose(self.raw) }
+        }
+    }
+}
+
+impl Context {
+    pub(crate) fn raw(&self) -> LLVMContextRef {
+        self.0.raw
+    }
+
+    /// Whether a fatal error has made this context unusable.
+    pub fn is_abandoned(&self) -> bool {
+        self.0.abandoned.load(Ordering::Relaxed)
+    }
+
+    /// The warnings since the last call.
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.diagnostics().warnings)
+    }
+
+    /// Makes one call to the shim. LLVM reports some errors only as diagnostics and carries on, so those count too.
+    pub(crate) fn call(&self, call: impl FnOnce(Sink) -> Status) -> Result<(), Error> {
+        if self.is_abandoned() {
+            return Err(Error("the context was abandoned after a fatal error".into()));
+        }
+        let mut message = Vec::new();
+        let status = call(&mut message);
+        self.0.abandoned.store(status == Status::Abandoned, Ordering::Relaxed);
+        let mut errors = std::mem::take(&mut self.0.diagnostics().errors);
+        // A fatal error that follows a diagnostic is its consequence.
+        if errors.is_empty() && status != Status::Done {
+            errors.push(String::from_utf8_lossy(&message).trim_end().to_owned());
+        }
+        if errors.is_empty() { Ok(()) } else { Err(Error(errors.join("\n"))) }
+    }
+
+    /// An empty module.
+    pub fn new_module(&self) -> Module {
+        Module::own(self, unsafe { LLVMModuleCreateWithNameInContext(c"offload".as_ptr(), self.raw()) }, None)
+    }
+
+    /// Reads bitcode, all but the bodies of its functions: see [`Module::read_body`].
+    pub fn open_bitcode(&self, bitcode: Arc<[u8]>) -> Result<Module, Error> {
+        let mut raw = null_mut();
+        self.call(|error| unsafe { ffi::offload_open_bitcode(self.raw(), Slice::of(&bitcode), &mut raw, error) })?;
+        Ok(Module::own(self, raw, Some(bitcode)))
+    }
+
+    /// Parses textual IR into a context of its own.
+    pub fn parse_text(text: impl Into<Vec<u8>>) -> Result<Module, Error> {
+        let (context, mut text, mut raw) = (Self::default(), text.into(), null_mut());
+        let size = text.len();
+        text.push(0);
+        // The parser finds local values by name.
+        unsafe { LLVMContextSetDiscardValueNames(context.raw(), 0) };
+        context
+            .call(|error| unsafe { ffi::offload_parse_text(context.raw(), Slice::of(&text[..size]), &mut raw, error) })?;
+        Ok(Module::own(&context, raw, None))
+    }
+
+    /// The number of a synchronization scope in this context.
+    pub fn sync_scope(&self, name: &str) -> u32 {
+        unsafe { LLVMGetSyncScopeID(self.raw(), name.as_ptr().cast(), name.len()) }
+    }
+
+    /// The number of a kind of metadata attachment in this context.
+    pub fn metadata_kind(&self, name: &str) -> u32 {
+        unsafe { LLVMGetMDKindIDInContext(self.raw(), name.as_ptr().cast(), name.len() as u32) }
+    }
+}

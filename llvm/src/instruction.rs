@@ -1,0 +1,175 @@
+//! Basic blocks, instructions and calls.
+
+use llvm_sys::core::*;
+use llvm_sys::debuginfo::*;
+use llvm_sys::prelude::*;
+
+use crate::value::handle;
+use crate::{Attributes, Function, Global, Opcode, Type, Value, ffi};
+
+/// A basic block.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Block(pub(crate) LLVMBasicBlockRef);
+
+handle!(
+    /// An instruction.
+    Instruction: Value
+);
+handle!(
+    /// A call.
+    Call: Instruction
+);
+
+/// A place in the source code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// The file, as the compiler was given it.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u32,
+}
+
+/// The bits of the fast-math flags.
+pub struct FastMath;
+
+impl FastMath {
+    /// No NaNs and no infinities.
+    pub const FINITE: u32 = llvm_sys::LLVMFastMathNoNaNs | llvm_sys::LLVMFastMathNoInfs;
+    /// Functions may be approximated.
+    pub const APPROXIMATE: u32 = llvm_sys::LLVMFastMathApproxFunc;
+    /// A multiplication and an addition may be fused.
+    pub const CONTRACT: u32 = llvm_sys::LLVMFastMathAllowContract;
+    /// Everything.
+    pub const ALL: u32 = llvm_sys::LLVMFastMathAll;
+}
+
+impl Block {
+    /// Its instructions. The one in hand may be erased.
+    pub fn instructions(self) -> impl Iterator<Item = Instruction> {
+        ffi::walk(unsafe { LLVMGetFirstInstruction(self.0) }, LLVMGetNextInstruction).map(|raw| Instruction(Value(raw)))
+    }
+
+    /// The blocks that it may branch to.
+    pub fn successors(self) -> impl Iterator<Item = Block> {
+        let last = unsafe { LLVMGetBasicBlockTerminator(self.0) };
+        (0..unsafe { LLVMGetNumSuccessors(last) }).map(move |index| Block(unsafe { LLVMGetSuccessor(last, index) }))
+    }
+}
+
+impl Instruction {
+    /// Its operation.
+    pub fn opcode(self) -> Opcode {
+        unsafe { LLVMGetInstructionOpcode(self.raw()) }
+    }
+
+    /// The function that it is in.
+    pub fn function(self) -> Function {
+        Function(Global(Value(unsafe { LLVMGetBasicBlockParent(LLVMGetInstructionParent(self.raw())) })))
+    }
+
+    /// Replaces one operand.
+    pub fn set_operand(self, index: u32, value: Value) {
+        unsafe { LLVMSetOperand(self.raw(), index, value.0) }
+    }
+
+    /// Deletes it. Nothing may use it.
+    pub fn erase(self) {
+        unsafe { LLVMInstructionEraseFromParent(self.raw()) }
+    }
+
+    /// Deletes it, and has its users use `value`.
+    pub fn replace(self, value: Value) {
+        self.replace_with(value);
+        self.erase();
+    }
+
+    /// Where it comes from, if there is debug info.
+    pub fn location(self) -> Option<Location> {
+        let location = unsafe { LLVMInstructionGetDebugLoc(self.raw()) };
+        let line = if location.is_null() { 0 } else { unsafe { LLVMDILocationGetLine(location) } };
+        let file = || unsafe { ffi::text_of(|size: &mut u32| LLVMGetDebugLocFilename(self.raw(), size)) };
+        (line != 0).then(|| Location { file: file().into_owned(), line })
+    }
+
+    /// Its fast-math flags, if it can have any.
+    pub fn fast_math(self) -> Option<u32> {
+        (unsafe { LLVMCanValueUseFastMathFlags(self.raw()) } != 0).then(|| unsafe { LLVMGetFastMathFlags(self.raw()) })
+    }
+
+    /// Sets the fast-math flags of one that can have them.
+    pub fn set_fast_math(self, flags: u32) {
+        unsafe { ffi::offload_set_fast_math(self.raw(), flags) }
+    }
+
+    /// The synchronization scope of an atomic instruction or a fence.
+    pub fn sync_scope(self) -> Option<u32> {
+        (unsafe { LLVMIsAtomic(self.raw()) } != 0).then(|| unsafe { LLVMGetAtomicSyncScopeID(self.raw()) })
+    }
+
+    /// Sets the synchronization scope of an atomic instruction or a fence.
+    pub fn set_sync_scope(self, scope: u32) {
+        unsafe { LLVMSetAtomicSyncScopeID(self.raw(), scope) }
+    }
+
+    /// Attaches metadata.
+    pub fn set_metadata(self, kind: u32, node: Value) {
+        unsafe { LLVMSetMetadata(self.raw(), kind, node.0) }
+    }
+
+    /// The type that an `alloca` makes room for.
+    pub fn allocated_type(self) -> Type {
+        Type(unsafe { LLVMGetAllocatedType(self.raw()) })
+    }
+
+    /// Changes the type that an `alloca` makes room for.
+    pub fn set_allocated_type(self, ty: Type) {
+        unsafe { ffi::offload_set_allocated_type(self.raw(), ty.0) }
+    }
+
+    /// Changes the type that a `getelementptr` steps over.
+    pub fn set_gep_type(self, ty: Type) {
+        unsafe { ffi::offload_set_gep_type(self.raw(), ty.0) }
+    }
+}
+
+impl Call {
+    /// What it calls: a function, inline assembly or a pointer.
+    pub fn target(self) -> Value {
+        Value(unsafe { LLVMGetCalledValue(self.raw()) })
+    }
+
+    /// The function that it calls directly.
+    pub fn callee(self) -> Option<Function> {
+        self.target().as_function()
+    }
+
+    /// Whether it goes through a pointer.
+    pub fn is_indirect(self) -> bool {
+        self.target().as_global().is_none() && !self.target().is_inline_assembly()
+    }
+
+    /// The function type that it calls with, which need not be the callee's.
+    pub fn function_type(self) -> Type {
+        Type(unsafe { LLVMGetCalledFunctionType(self.raw()) })
+    }
+
+    /// Its arguments.
+    pub fn arguments(self) -> impl ExactSizeIterator<Item = Value> {
+        (0..unsafe { LLVMGetNumArgOperands(self.raw()) }).map(move |index| self.operand(index))
+    }
+
+    /// Its attributes.
+    pub fn attributes(self) -> Attributes {
+        Attributes::of(self.value())
+    }
+
+    /// Sets its calling convention.
+    pub fn set_convention(self, convention: u32) {
+        unsafe { LLVMSetInstructionCallConv(self.raw(), convention) }
+    }
+
+    /// Replaces it with the callee's body, whatever the attributes say. False if LLVM cannot.
+    pub fn inline(self) -> bool {
+        unsafe { ffi::offload_inline_call(self.raw()) }
+    }
+}

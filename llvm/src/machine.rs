@@ -1,0 +1,99 @@
+//! A target machine: optimisation and code generation for one processor.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::ptr::null_mut;
+
+use crate::ffi::{self, Opaque, Slice, Status};
+use crate::{Error, Function, Module};
+
+/// What code generation writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// A relocatable ELF object.
+    Object,
+    /// Assembly text, which is what PTX is.
+    Assembly,
+}
+
+/// A target machine. It belongs to no context, and is worth keeping: its first use builds large tables.
+pub struct Machine {
+    raw: Opaque,
+    features: OnceCell<HashMap<String, bool>>,
+}
+
+// SAFETY: it has no tie to a thread, and is not `Sync`.
+unsafe impl Send for Machine {}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        unsafe { ffi::offload_machine_dispose(self.raw) }
+    }
+}
+
+impl Machine {
+    /// A machine for an AMDGPU or NVPTX triple, a processor that LLVM knows, and a level from 0 to 3.
+    pub fn new(triple: &str, processor: &str, features: &str, level: u8) -> Self {
+        ffi::initialize();
+        let [triple, processor, features] = [triple, processor, features].map(Slice::of);
+        let raw = unsafe { ffi::offload_machine_create(triple, processor, features, level.into()) };
+        Self { raw, features: OnceCell::new() }
+    }
+
+    /// Gives a module this machine's triple and data layout.
+    pub fn adopt(&self, module: &Module) {
+        unsafe { ffi::offload_machine_adopt(self.raw, module.raw()) }
+    }
+
+    /// Whether the processor has a feature; `None` if LLVM knows no such name.
+    pub fn has_feature(&self, name: &str) -> Option<bool> {
+        let read = || {
+            let list = ffi::collect(|out| unsafe { ffi::offload_machine_features(self.raw, out) });
+            String::from_utf8_lossy(&list).lines().map(|line| (line[1..].to_owned(), line.starts_with('+'))).collect()
+        };
+        self.features.get_or_init(read).get(name).copied()
+    }
+
+    /// Runs a pipeline, in the syntax of `opt -passes`, on a module.
+    pub fn optimize(&self, module: &Module, pipeline: &str) -> Result<(), Error> {
+        let (raw, pipeline) = (module.raw(), Slice::of(pipeline));
+        module.context().call(|error| unsafe { ffi::offload_run_passes(self.raw, raw, null_mut(), pipeline, error) })
+    }
+
+    /// Runs a pipeline of function passes on one function.
+    pub fn optimize_function(&self, module: &Module, function: Function, pipeline: &str) -> Result<(), Error> {
+        let (raw, pipeline) = (module.raw(), Slice::of(pipeline));
+        module.context().call(|error| unsafe { ffi::offload_run_passes(self.raw, raw, function.raw(), pipeline, error) })
+    }
+
+    /// Generates code, which changes the module. `wants` is asked about each pass in turn, by the name that
+    /// `llc -debug-pass=Arguments` gives it.
+    pub fn emit<F>(&self, module: &Module, output: Output, mut wants: F) -> Result<Vec<u8>, Error>
+    where
+        F: FnMut(&str) -> bool,
+    {
+        unsafe extern "C" fn ask<F: FnMut(&str) -> bool>(wants: Opaque, pass: Slice) -> bool {
+            unsafe { (*wants.cast::<F>())(&pass.text()) }
+        }
+        let (mut bytes, filter, assembly) = (Vec::new(), (&raw mut wants).cast(), output == Output::Assembly);
+        module.context().call(|error| unsafe {
+            ffi::offload_emit(self.raw, module.raw(), assembly, filter, ask::<F>, &mut bytes, error)
+        })?;
+        Ok(bytes)
+    }
+}
+
+/// Sets LLVM's own options, as `-mllvm` does. They hold for the whole process, and some make LLVM print or exit,
+/// so this is for programs, before any other work.
+pub fn set_process_options(options: &[String]) -> Result<(), Error> {
+    ffi::initialize();
+    let arguments = std::iter::once("-mllvm").chain(options.iter().map(String::as_str)).map(CString::new);
+    let arguments: Vec<_> = arguments.collect::<Result<_, _>>().map_err(|error| Error(error.to_string()))?;
+    let pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
+    let mut message = Vec::new();
+    match unsafe { ffi::offload_set_options(pointers.len() as i32, pointers.as_ptr(), &mut message) } {
+        Status::Done => Ok(()),
+        _ => Err(Error(format!("{}: {}", options.join(" "), String::from_utf8_lossy(&message).trim_end()))),
+    }
+}

@@ -1,0 +1,203 @@
+//! A module and the lists that it holds.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use llvm_sys::LLVMModuleFlagBehavior;
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+use llvm_sys::target::*;
+
+use crate::ffi::{self, walk};
+use crate::{Alias, Context, Error, Function, Global, Type, Value, Variable};
+
+/// An LLVM module.
+pub struct Module {
+    raw: LLVMModuleRef,
+    context: Context,
+    /// What a lazily read module takes its bodies from.
+    _bitcode: Option<Arc<[u8]>>,
+}
+
+// SAFETY: as for its context.
+unsafe impl Send for Module {}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        if !self.context.is_abandoned() {
+            unsafe { LLVMDisposeModule(self.raw) }
+        }
+    }
+}
+
+impl Module {
+    pub(crate) fn own(context: &Context, raw: LLVMModuleRef, bitcode: Option<Arc<[u8]>>) -> Self {
+        Self { raw, context: context.clone(), _bitcode: bitcode }
+    }
+
+    pub(crate) fn raw(&self) -> LLVMModuleRef {
+        self.raw
+    }
+
+    /// The context that it lives in.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Its target triple.
+    pub fn triple(&self) -> String {
+        unsafe { CStr::from_ptr(LLVMGetTarget(self.raw)) }.to_string_lossy().into_owned()
+    }
+
+    /// The bytes that a value of this type takes in memory, or 0 if it has no size.
+    pub fn size_of(&self, ty: Type) -> u64 {
+        if ty.is_sized() { unsafe { LLVMABISizeOfType(LLVMGetModuleDataLayout(self.raw), ty.0) } } else { 0 }
+    }
+
+    /// The alignment of a sized type.
+    pub fn align_of(&self, ty: Type) -> u64 {
+        unsafe { LLVMABIAlignmentOfType(LLVMGetModuleDataLayout(self.raw), ty.0) }.into()
+    }
+
+    /// Where a field of a struct starts.
+    pub fn offset_of(&self, ty: Type, field: u32) -> u64 {
+        unsafe { LLVMOffsetOfElement(LLVMGetModuleDataLayout(self.raw), ty.0, field) }
+    }
+
+    /// Its functions, declared or defined.
+    pub fn functions(&self) -> impl Iterator<Item = Function> + use<> {
+        walk(unsafe { LLVMGetFirstFunction(self.raw) }, LLVMGetNextFunction).map(|raw| Function(Global(Value(raw))))
+    }
+
+    /// The functions that have a body, read or not.
+    pub fn definitions(&self) -> impl Iterator<Item = Function> + use<> {
+        self.functions().filter(|function| !function.is_declaration())
+    }
+
+    /// Its variables.
+    pub fn variables(&self) -> impl Iterator<Item = Variable> + use<> {
+        walk(unsafe { LLVMGetFirstGlobal(self.raw) }, LLVMGetNextGlobal).map(|raw| Variable(Global(Value(raw))))
+    }
+
+    /// Its aliases.
+    pub fn aliases(&self) -> impl Iterator<Item = Alias> + use<> {
+        walk(unsafe { LLVMGetFirstGlobalAlias(self.raw) }, LLVMGetNextGlobalAlias).map(|raw| Alias(Global(Value(raw))))
+    }
+
+    /// Whether it has a function that a resolver picks at load time, which no GPU loader does.
+    pub fn has_ifuncs(&self) -> bool {
+        !unsafe { LLVMGetFirstGlobalIFunc(self.raw) }.is_null()
+    }
+
+    /// The function of this name.
+    pub fn function(&self, name: &str) -> Option<Function> {
+        Value::new(unsafe { LLVMGetNamedFunctionWithLength(self.raw, name.as_ptr().cast(), name.len()) })?.as_function()
+    }
+
+    /// The variable of this name.
+    pub fn variable(&self, name: &str) -> Option<Variable> {
+        Value::new(unsafe { LLVMGetNamedGlobalWithLength(self.raw, name.as_ptr().cast(), name.len()) })?.as_variable()
+    }
+
+    /// Declares a function. LLVM adds a suffix if the name is taken.
+    pub fn add_function(&self, name: &str, ty: Type) -> Function {
+        let function = Function(Global(Value(unsafe { LLVMAddFunction(self.raw, c"".as_ptr(), ty.0) })));
+        function.set_name(name);
+        function
+    }
+
+    /// Declares a variable. LLVM adds a suffix if the name is taken.
+    pub fn add_variable(&self, name: &str, ty: Type, address_space: u32) -> Variable {
+        let raw = unsafe { LLVMAddGlobalInAddressSpace(self.raw, ty.0, c"".as_ptr(), address_space) };
+        let variable = Variable(Global(Value(raw)));
+        variable.set_name(name);
+        variable
+    }
+
+    /// Defines an alias.
+    pub fn add_alias(&self, name: &str, ty: Type, aliasee: Value) -> Alias {
+        let space = aliasee.ty().address_space().unwrap_or(0);
+        let alias = Alias(Global(Value(unsafe { LLVMAddAlias2(self.raw, ty.0, space, aliasee.0, c"".as_ptr()) })));
+        alias.set_name(name);
+        alias
+    }
+
+    /// Declares the overload of `intrinsic` that has this type, if there is one.
+    pub fn declare_overload(&self, intrinsic: Function, ty: Type) -> Option<Function> {
+        let id = intrinsic.intrinsic_id()?;
+        Value::new(unsafe { ffi::offload_declare_intrinsic(self.raw, id, ty.0) })?.as_function()
+    }
+
+    /// Its module-level assembly.
+    pub fn assembly(&self) -> Cow<'_, str> {
+        unsafe { ffi::text_of(|size| LLVMGetModuleInlineAsm(self.raw, size)) }
+    }
+
+    /// Adds module-level assembly.
+    pub fn append_assembly(&self, text: &str) {
+        unsafe { LLVMAppendModuleInlineAsm(self.raw, text.as_ptr().cast(), text.len()) }
+    }
+
+    /// The value of a module flag.
+    pub fn flag(&self, name: &str) -> Option<Value> {
+        let flags = self.named_metadata("llvm.module.flags").into_iter().map(Value::metadata_operands);
+        flags.into_iter().find_map(|flag| match flag[..] {
+            [_, Some(key), value] if key.metadata_string()? == name => value,
+            _ => None,
+        })
+    }
+
+    /// Adds a module flag, unless it is there.
+    pub fn add_flag(&self, name: &str, value: Value) {
+        if self.flag(name).is_none() {
+            let behavior = LLVMModuleFlagBehavior::LLVMModuleFlagBehaviorWarning;
+            unsafe { LLVMAddModuleFlag(self.raw, behavior, name.as_ptr().cast(), name.len(), LLVMValueAsMetadata(value.0)) }
+        }
+    }
+
+    /// The nodes of a named metadata list.
+    pub fn named_metadata(&self, name: &str) -> Vec<Value> {
+        let name = CString::new(name).unwrap_or_default();
+        let mut nodes = vec![null_mut(); unsafe { LLVMGetNamedMetadataNumOperands(self.raw, name.as_ptr()) } as usize];
+        unsafe { LLVMGetNamedMetadataOperands(self.raw, name.as_ptr(), nodes.as_mut_ptr()) };
+        nodes.into_iter().map(Value).collect()
+    }
+
+    /// Appends a node to a named metadata list.
+    pub fn add_named_metadata(&self, name: &str, node: Value) {
+        let name = CString::new(name).unwrap_or_default();
+        unsafe { LLVMAddNamedMetadataOperand(self.raw, name.as_ptr(), node.0) }
+    }
+
+    /// Reads a function's body from the bitcode. A body that was dropped or moved away can be read again.
+    pub fn read_body(&self, function: Function) -> Result<(), Error> {
+        self.context.call(|error| unsafe { ffi::offload_read_body(function.raw(), error) })
+    }
+
+    /// Frees a body that [`Self::read_body`] read.
+    pub fn drop_body(&self, function: Function) {
+        unsafe { ffi::offload_drop_body(function.raw()) }
+    }
+
+    /// Runs LLVM's verifier on all but the bodies that are unread.
+    pub fn verify(&self) -> Result<(), Error> {
+        self.context.call(|error| unsafe { ffi::offload_verify(self.raw, null_mut(), error) })
+    }
+
+    /// Runs LLVM's verifier on one function.
+    pub fn verify_function(&self, function: Function) -> Result<(), Error> {
+        self.context.call(|error| unsafe { ffi::offload_verify(self.raw, function.raw(), error) })
+    }
+
+    /// The module as bitcode.
+    pub fn to_bitcode(&self) -> Vec<u8> {
+        ffi::collect(|out| unsafe { ffi::offload_write_bitcode(self.raw, out) })
+    }
+
+    /// The module as textual IR.
+    pub fn to_text(&self) -> String {
+        unsafe { ffi::take_message(LLVMPrintModuleToString(self.raw)) }
+    }
+}

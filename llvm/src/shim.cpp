@@ -1,0 +1,411 @@
+// What LLVM's C API lacks. Decisions belong on the Rust side; ffi.rs declares these functions.
+
+#include "llvm-c/Core.h"
+#include "llvm-c/Target.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/AsmParser/LLParser.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/AutoUpgrade.h"
+#include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/Intrinsics.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/PassInfo.h"
+#include "llvm/PassRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Passes/StandardInstrumentations.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/PrettyStackTrace.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/TargetParser.h"
+#include "llvm/Transforms/Utils/Cloning.h"
+#include "llvm/Transforms/Utils/ValueMapper.h"
+#include <csetjmp>
+
+using namespace llvm;
+
+struct Slice {
+  const char *Data;
+  size_t Size;
+  operator StringRef() const { return {Data, Size}; }
+};
+
+enum Status { Done, Failed, Abandoned };
+
+namespace {
+
+// Appends to a Rust Vec<u8>.
+void (*Append)(void *Sink, const char *Data, size_t Size);
+
+void put(void *Sink, StringRef Text) { Append(Sink, Text.data(), Text.size()); }
+
+Status fail(void *Sink, StringRef Message) {
+  put(Sink, Message);
+  return Failed;
+}
+
+struct Guard {
+  jmp_buf Exit;
+  void *Sink;
+  bool CannotSelect;
+};
+thread_local Guard *ActiveGuard;
+
+void leaveGuard(void *, const char *Reason, bool) {
+  if (!ActiveGuard)
+    return;
+  put(ActiveGuard->Sink, Reason);
+  ActiveGuard->CannotSelect = StringRef(Reason).starts_with("Cannot select");
+  _longjmp(ActiveGuard->Exit, 1);
+}
+
+// Runs Work, and comes back with Abandoned if LLVM reports a fatal error. The frames in between are not unwound.
+// Instruction selection has nothing on the stack that the IR points at, so its failure leaves the context usable.
+template <class F> Status guarded(void *Sink, F Work) {
+  auto Here = std::make_unique<Guard>();
+  Here->Sink = Sink;
+  Guard *const Outer = std::exchange(ActiveGuard, Here.get());
+  const void *const Trace = SavePrettyStackState();
+  const Status Result = _setjmp(Here->Exit) ? (Here->CannotSelect ? Failed : Abandoned) : Work();
+  RestorePrettyStackState(Trace);
+  ActiveGuard = Outer;
+  return Result;
+}
+
+} // namespace
+
+struct Mover final : ValueMapTypeRemapper, ValueMaterializer {
+  void *Rules;
+  LLVMTypeRef (*MapType)(void *, LLVMTypeRef);
+  LLVMValueRef (*MapConstant)(void *, Mover *, LLVMValueRef);
+  ValueToValueMapTy Map;
+
+  Type *remapType(Type *T) override { return unwrap(MapType(Rules, wrap(T))); }
+  Value *materialize(Value *V) override {
+    return isa<Constant>(V) ? unwrap(MapConstant(Rules, this, wrap(V))) : nullptr;
+  }
+  ValueMapper mapper() { return {Map, RF_IgnoreMissingLocals | RF_NullMapMissingGlobalValues, this, this}; }
+};
+
+struct Optimizer {
+  LoopAnalysisManager Loops;
+  FunctionAnalysisManager Functions;
+  CGSCCAnalysisManager Components;
+  ModuleAnalysisManager Modules;
+  PassInstrumentationCallbacks Callbacks;
+  OptNoneInstrumentation OptNone{false};
+  PassBuilder Builder;
+
+  static PipelineTuningOptions tuning() {
+    PipelineTuningOptions Options;
+    Options.SLPVectorization = true;
+    return Options;
+  }
+  explicit Optimizer(TargetMachine *Target) : Builder(Target, tuning(), std::nullopt, &Callbacks) {
+    OptNone.registerCallbacks(Callbacks);
+    Builder.registerLoopAnalyses(Loops);
+    Builder.registerFunctionAnalyses(Functions);
+    Builder.registerCGSCCAnalyses(Components);
+    Builder.registerModuleAnalyses(Modules);
+    Builder.crossRegisterProxies(Loops, Functions, Components, Modules);
+  }
+  template <class Passes, class Unit, class Analyses>
+  Status run(StringRef Pipeline, Unit &IR, Analyses &Cache, void *Sink) {
+    Passes Manager;
+    if (Error E = Builder.parsePassPipeline(Manager, Pipeline))
+      return fail(Sink, toString(std::move(E)));
+    Manager.run(IR, Cache);
+    Loops.clear(), Functions.clear(), Components.clear(), Modules.clear();
+    return Done;
+  }
+};
+
+struct Machine {
+  std::unique_ptr<TargetMachine> Target;
+  std::unique_ptr<Optimizer> Passes;
+};
+
+struct CodeGenerator final : legacy::PassManager {
+  void *Filter;
+  bool (*Wants)(void *, Slice);
+  void add(Pass *P) override {
+    const PassInfo *Info = PassRegistry::getPassRegistry()->getPassInfo(P->getPassID());
+    StringRef Name = Info ? Info->getPassArgument() : "";
+    if (Wants(Filter, {Name.data(), Name.size()}))
+      legacy::PassManager::add(P);
+    else
+      delete P;
+  }
+};
+
+static void dropBody(Function &F) {
+  F.dropAllReferences();
+  F.setIsMaterializable(true);
+}
+
+extern "C" {
+
+void offload_initialize(decltype(Append) AppendToSink) {
+  Append = AppendToSink;
+  LLVMInitializeAMDGPUTargetInfo(), LLVMInitializeAMDGPUTarget(), LLVMInitializeAMDGPUTargetMC();
+  LLVMInitializeAMDGPUAsmPrinter(), LLVMInitializeAMDGPUAsmParser();
+  LLVMInitializeNVPTXTargetInfo(), LLVMInitializeNVPTXTarget(), LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  install_fatal_error_handler(leaveGuard);
+  install_bad_alloc_error_handler(leaveGuard);
+}
+
+Status offload_set_options(int Count, const char *const *Arguments, void *Sink) {
+  std::string Message;
+  raw_string_ostream Stream(Message);
+  return cl::ParseCommandLineOptions(Count, Arguments, "", &Stream) ? Done : fail(Sink, Message);
+}
+
+Status offload_open_bitcode(LLVMContextRef Context, Slice Bytes, LLVMModuleRef *Out, void *Sink) {
+  return guarded(Sink, [&] {
+    auto M = getLazyBitcodeModule(MemoryBufferRef(Bytes, ""), *unwrap(Context));
+    if (!M)
+      return fail(Sink, toString(M.takeError()));
+    if (Error E = (*M)->materializeMetadata())
+      return fail(Sink, toString(std::move(E)));
+    UpgradeNVVMAnnotations(**M);
+    if (getDebugMetadataVersionFromModule(**M) != DEBUG_METADATA_VERSION)
+      StripDebugInfo(**M);
+    *Out = wrap(M->release());
+    return Done;
+  });
+}
+
+// Text ends in a zero byte that its size leaves out.
+Status offload_parse_text(LLVMContextRef Context, Slice Text, LLVMModuleRef *Out, void *Sink) {
+  return guarded(Sink, [&] {
+    SMDiagnostic Problem;
+    // The plain parser prints the verifier's complaints about a module with debug info.
+    auto M = std::make_unique<Module>("", *unwrap(Context));
+    SourceMgr Sources;
+    Sources.AddNewSourceBuffer(MemoryBuffer::getMemBuffer(StringRef(Text)), SMLoc());
+    if (LLParser(Text, Sources, Problem, M.get(), nullptr, *unwrap(Context)).Run(false))
+      return fail(Sink, (Twine("line ") + Twine(Problem.getLineNo()) + ": " + Problem.getMessage()).str());
+    *Out = wrap(M.release());
+    return Done;
+  });
+}
+
+void offload_write_bitcode(LLVMModuleRef M, void *Sink) {
+  SmallVector<char, 0> Bytes;
+  BitcodeWriter Writer(Bytes);
+  Writer.writeModule(*unwrap(M));
+  Writer.writeStrtab();
+  put(Sink, {Bytes.data(), Bytes.size()});
+}
+
+// Checks one function, or with none the module and the bodies that have been read.
+Status offload_verify(LLVMModuleRef M, LLVMValueRef F, void *Sink) {
+  return guarded(Sink, [&] {
+    std::string Message;
+    raw_string_ostream Stream(Message);
+    bool Broken = F ? verifyFunction(*unwrap<Function>(F), &Stream) : verifyModule(*unwrap(M), &Stream);
+    return Broken ? fail(Sink, Message) : Done;
+  });
+}
+
+Status offload_read_body(LLVMValueRef F, void *Sink) {
+  return guarded(Sink, [&] {
+    Error E = unwrap<Function>(F)->materialize();
+    return E ? fail(Sink, toString(std::move(E))) : Done;
+  });
+}
+
+void offload_drop_body(LLVMValueRef F) { dropBody(*unwrap<Function>(F)); }
+
+void offload_strip_debug_info(LLVMValueRef F) { stripDebugInfo(*unwrap<Function>(F)); }
+
+void offload_set_dso_local(LLVMValueRef G, bool Local) { unwrap<GlobalValue>(G)->setDSOLocal(Local); }
+
+void offload_comdat_name(LLVMValueRef G, void *Sink) {
+  if (const Comdat *C = unwrap<GlobalValue>(G)->getComdat(); C && C->getSelectionKind() != Comdat::NoDeduplicate)
+    put(Sink, C->getName());
+}
+
+void offload_copy_properties(LLVMValueRef To, LLVMValueRef From) {
+  if (auto *F = dyn_cast<Function>(unwrap(To)))
+    F->copyAttributesFrom(unwrap<Function>(From));
+  else
+    unwrap<GlobalVariable>(To)->copyAttributesFrom(unwrap<GlobalVariable>(From));
+}
+
+// Replaces the function attributes of a function or a call in one step.
+void offload_set_attributes(LLVMValueRef V, const LLVMAttributeRef *Attributes, size_t Count) {
+  LLVMContext &Context = unwrap(V)->getContext();
+  AttrBuilder Set(Context);
+  for (LLVMAttributeRef A : ArrayRef(Attributes, Count))
+    Set.addAttribute(unwrap(A));
+  auto Replace = [&](auto *Owner) {
+    Owner->setAttributes(Owner->getAttributes().removeFnAttributes(Context).addFnAttributes(Context, Set));
+  };
+  isa<Function>(unwrap(V)) ? Replace(unwrap<Function>(V)) : Replace(unwrap<CallBase>(V));
+}
+
+void offload_set_allocated_type(LLVMValueRef Alloca, LLVMTypeRef T) {
+  unwrap<AllocaInst>(Alloca)->setAllocatedType(unwrap(T));
+}
+
+void offload_set_gep_type(LLVMValueRef V, LLVMTypeRef T) {
+  auto *GEP = unwrap<GetElementPtrInst>(V);
+  GEP->setSourceElementType(unwrap(T));
+  GEP->setResultElementType(GetElementPtrInst::getIndexedType(unwrap(T), SmallVector<Value *>(GEP->indices())));
+}
+
+// The C API can only add flags.
+void offload_set_fast_math(LLVMValueRef I, unsigned Flags) {
+  unwrap<Instruction>(I)->copyFastMathFlags(FastMathFlags());
+  LLVMSetFastMathFlags(I, Flags);
+}
+
+bool offload_inline_call(LLVMValueRef Call) {
+  InlineFunctionInfo Info;
+  return InlineFunction(*unwrap<CallBase>(Call), Info).isSuccess();
+}
+
+// The overload of an intrinsic that has this type, or null.
+LLVMValueRef offload_declare_intrinsic(LLVMModuleRef M, unsigned ID, LLVMTypeRef T) {
+  SmallVector<Type *> Overloads;
+  if (!Intrinsic::getIntrinsicSignature(ID, unwrap<FunctionType>(T), Overloads))
+    return nullptr;
+  return wrap(Intrinsic::getOrInsertDeclaration(unwrap(M), ID, Overloads));
+}
+
+unsigned offload_intrinsic_for_builtin(Slice Prefix, Slice Builtin) {
+  return Intrinsic::getIntrinsicForClangBuiltin(Prefix, Builtin);
+}
+
+Mover *offload_mover_create(void *Rules, decltype(Mover::MapType) MapType, decltype(Mover::MapConstant) MapConstant) {
+  auto *M = new Mover;
+  M->Rules = Rules, M->MapType = MapType, M->MapConstant = MapConstant;
+  return M;
+}
+
+void offload_mover_dispose(Mover *M) { delete M; }
+
+void offload_mover_bind(Mover *M, LLVMValueRef From, LLVMValueRef To) { M->Map[unwrap(From)] = unwrap(To); }
+
+LLVMValueRef offload_mover_map(Mover *M, LLVMValueRef V) { return wrap(M->mapper().mapValue(*unwrap(V))); }
+
+void offload_mover_move_body(Mover *M, LLVMValueRef ToRef, LLVMValueRef FromRef) {
+  Function &To = *unwrap<Function>(ToRef), &From = *unwrap<Function>(FromRef);
+  To.copyMetadata(&From, 0);
+  To.stealArgumentListFrom(From);
+  To.splice(To.end(), &From);
+  M->mapper().remapFunction(To);
+  dropBody(From);
+}
+
+void offload_mover_copy_metadata(Mover *M, LLVMValueRef To, LLVMValueRef From) {
+  unwrap<GlobalObject>(To)->copyMetadata(unwrap<GlobalObject>(From), 0);
+  M->mapper().remapGlobalObjectMetadata(*unwrap<GlobalObject>(To));
+}
+
+// Keeps the compile units of Source from bringing their lists of variables, and of all else unless KeepLists.
+void offload_mover_trim_compile_units(Mover *M, LLVMModuleRef Source, bool KeepLists) {
+  for (DICompileUnit *Unit : unwrap(Source)->debug_compile_units()) {
+    auto *Copy = MDNode::replaceWithDistinct(Unit->clone());
+    M->Map.MD()[Unit].reset(Copy);
+    auto Mapped = [&](Metadata *List) {
+      return List && KeepLists ? cast_or_null<MDTuple>(M->mapper().mapMetadata(*List)) : nullptr;
+    };
+    Copy->replaceGlobalVariables(nullptr);
+    Copy->replaceEnumTypes(Mapped(Unit->getRawEnumTypes()));
+    Copy->replaceRetainedTypes(Mapped(Unit->getRawRetainedTypes()));
+    Copy->replaceImportedEntities(Mapped(Unit->getRawImportedEntities()));
+    Copy->replaceMacros(Mapped(Unit->getRawMacros()));
+  }
+}
+
+// Lists the compile units of Source in To, each with those of its variables that came along.
+void offload_mover_finish_compile_units(Mover *M, LLVMModuleRef Source, LLVMModuleRef To) {
+  for (DICompileUnit *Unit : unwrap(Source)->debug_compile_units()) {
+    auto *Copy = cast<DICompileUnit>(*M->Map.getMappedMD(Unit));
+    SmallVector<Metadata *> Variables;
+    for (DIGlobalVariableExpression *Variable : Unit->getGlobalVariables())
+      if (auto Mapped = M->Map.getMappedMD(Variable))
+        Variables.push_back(*Mapped);
+    if (!Variables.empty())
+      Copy->replaceGlobalVariables(MDTuple::get(Unit->getContext(), Variables));
+    unwrap(To)->getOrInsertNamedMetadata("llvm.dbg.cu")->addOperand(Copy);
+  }
+}
+
+Machine *offload_machine_create(Slice TripleName, Slice Processor, Slice Features, int Level) {
+  Triple T((StringRef(TripleName)));
+  std::string Problem;
+  TargetOptions Options;
+  Options.FunctionSections = Options.DataSections = T.isAMDGPU();
+  Options.MCOptions.AsmVerbose = T.isAMDGPU();
+  Options.UseInitArray = true;
+  auto *M = new Machine;
+  M->Target.reset(TargetRegistry::lookupTarget(T, Problem)->createTargetMachine(
+      T, Processor, Features, Options, Reloc::PIC_, std::nullopt, CodeGenOptLevel(Level)));
+  return M;
+}
+
+void offload_machine_dispose(Machine *M) { delete M; }
+
+void offload_machine_adopt(Machine *M, LLVMModuleRef IR) {
+  unwrap(IR)->setTargetTriple(M->Target->getTargetTriple());
+  unwrap(IR)->setDataLayout(M->Target->createDataLayout());
+}
+
+// One feature a line: "+name" if the back end or the front end gives it to this processor, else "-name".
+void offload_machine_features(Machine *M, void *Sink) {
+  const MCSubtargetInfo &Info = *M->Target->getMCSubtargetInfo();
+  for (const SubtargetFeatureKV &Feature : Info.getAllProcessorFeatures())
+    put(Sink, Info.hasFeature(Feature.Value) ? "+" : "-"), put(Sink, Feature.Key), put(Sink, "\n");
+  StringMap<bool> FrontEnd;
+  if (Info.getTargetTriple().isAMDGPU())
+    AMDGPU::fillAMDGPUFeatureMap(Info.getCPU(), Info.getTargetTriple(), FrontEnd);
+  for (auto &Feature : FrontEnd)
+    if (Feature.second && !Feature.first().starts_with("wavefrontsize"))
+      put(Sink, "+"), put(Sink, Feature.first()), put(Sink, "\n");
+}
+
+// Runs a pipeline on one function, or with none on the module.
+Status offload_run_passes(Machine *M, LLVMModuleRef IR, LLVMValueRef F, Slice Pipeline, void *Sink) {
+  if (!M->Passes)
+    M->Passes = std::make_unique<Optimizer>(M->Target.get());
+  Optimizer &O = *M->Passes;
+  Status Result = guarded(Sink, [&] {
+    if (!F)
+      return O.run<ModulePassManager>(Pipeline, *unwrap(IR), O.Modules, Sink);
+    return O.run<FunctionPassManager>(Pipeline, *unwrap<Function>(F), O.Functions, Sink);
+  });
+  if (Result == Abandoned)
+    M->Passes.release();
+  return Result;
+}
+
+Status offload_emit(Machine *M, LLVMModuleRef IR, bool Assembly, void *Filter, bool (*Wants)(void *, Slice),
+                    void *Out, void *Sink) {
+  SmallVector<char, 0> Bytes;
+  raw_svector_ostream Stream(Bytes);
+  auto Passes = std::make_unique<CodeGenerator>();
+  Passes->Filter = Filter, Passes->Wants = Wants;
+  Status Result = guarded(Sink, [&] {
+    Passes->add(new TargetLibraryInfoWrapperPass(M->Target->getTargetTriple()));
+    auto Kind = Assembly ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile;
+    if (M->Target->addPassesToEmitFile(*Passes, Stream, nullptr, Kind))
+      return fail(Sink, "the back end cannot write this kind of file");
+    Passes->run(*unwrap(IR));
+    return Done;
+  });
+  if (Result == Abandoned)
+    Passes.release();
+  Passes.reset();
+  put(Out, {Bytes.data(), Bytes.size()});
+  return Result;
+}
+}
