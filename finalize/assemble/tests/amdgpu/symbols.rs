@@ -33,17 +33,19 @@ fn the_first_comdat_group_wins_and_the_strictest_visibility_holds() {
 #[test]
 fn every_relocation_reaches_its_target() {
     let a = assemble(
-        ".globl code, pointers, next\n.weak missing
+        ".globl code, pointers\n.weak missing
         code: .long near@rel32@lo+0, near@rel32@hi+4, far@gotpcrel32@lo+0, far@gotpcrel32@hi+4
               .long missing@gotpcrel, near-., fixed@abs32@lo, fixed@abs32@hi
               .quad near@rel64
               s_branch next
+        .section .text.next,\"ax\"
+        next: s_endpgm
         .data
         pointers: .quad near+8, far, missing, fixed",
     );
     let b = assemble(
-        ".globl near, far, fixed, next\n.hidden near, fixed, next\n.set fixed, 0x123456789a
-        next: s_endpgm\n.rodata\nnear: .quad 1, 2\n.data\nfar: .quad 3",
+        ".globl near, far, fixed\n.hidden near, fixed\n.set fixed, 0x123456789a
+        .rodata\nnear: .quad 1, 2\n.data\nfar: .quad 3",
     );
     for image in link_both_ways(&[&a, &b]) {
         let [code, near, far, next] = ["code", "near", "far", "next"].map(|name| image.address(name));
