@@ -1,0 +1,56 @@
+//! The sections of host objects, executables and shared libraries that hold device code.
+
+use object::Endianness;
+use object::elf::{FileHeader32, FileHeader64};
+use object::read::elf::{FileHeader, SectionHeader};
+
+use crate::bytes::Fields;
+use crate::entries::Entries;
+use crate::{Error, Kind, bundle};
+
+/// How the names of sections that hold whole containers start, and the format that belongs there.
+const CONTAINER_SECTIONS: [(&[u8], Kind); 4] = [
+    (b".llvm.offloading", Kind::OffloadBinary),
+    (b".hip_fatbin\0", Kind::Bundle),
+    (b".nv_fatbin\0", Kind::Fatbin),
+    (b"__nv_relfatbin\0", Kind::Fatbin),
+];
+
+pub(crate) fn read<'a>(bytes: &'a [u8], entries: &mut Entries<'a>) -> Result<(), Error> {
+    const EI_CLASS: usize = 4;
+    match bytes.get(EI_CLASS) {
+        Some(1) => read_sections::<FileHeader32<Endianness>>(bytes, entries),
+        _ => read_sections::<FileHeader64<Endianness>>(bytes, entries),
+    }
+}
+
+fn read_sections<'a, Elf: FileHeader>(bytes: &'a [u8], entries: &mut Entries<'a>) -> Result<(), Error> {
+    let malformed = |error: object::Error| Error::malformed(Kind::HostObject, error);
+    let header = Elf::parse(bytes).map_err(malformed)?;
+    let endian = header.endian().map_err(malformed)?;
+    let sections = header.section_headers(endian, bytes).map_err(malformed)?;
+    if sections.is_empty() {
+        return Ok(());
+    }
+    let names = sections.get(header.shstrndx(endian, bytes).map_err(malformed)? as usize);
+    let names = names.ok_or_else(|| Error::malformed(Kind::HostObject, "the table of section names is missing"))?;
+    let names = Fields { format: Kind::HostObject, bytes: names.data(endian, bytes).map_err(malformed)? };
+
+    let mut unread = bytes.len();
+    let mut content_of = |section: &Elf::SectionHeader| {
+        let data = section.data(endian, bytes).map_err(malformed)?;
+        unread = unread.checked_sub(data.len()).ok_or_else(|| names.malformed("its sections overlap"))?;
+        Ok::<_, Error>(data)
+    };
+    let mut bundled = Vec::new();
+    for section in sections {
+        let name = names.rest(section.sh_name(endian).into(), "a section's name")?;
+        if name.bytes.starts_with(bundle::MAGIC) {
+            bundled.push((name.c_string(bundle::MAGIC.len() as u64, "a section's name")?, content_of(section)?));
+        } else if let Some(&(_, format)) = CONTAINER_SECTIONS.iter().find(|(start, _)| name.bytes.starts_with(start)) {
+            entries.read_containers(Fields { format, bytes: content_of(section)? })?;
+        }
+    }
+    entries.start_unit();
+    bundled.into_iter().try_for_each(|(id, data)| bundle::push(id, data.into(), entries))
+}

@@ -1,0 +1,75 @@
+//! LLVM offload binaries: one image each, described by a table of strings.
+
+use std::collections::HashSet;
+
+use crate::bytes::Fields;
+use crate::entries::Entries;
+use crate::{Error, Kind};
+
+pub(crate) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
+
+/// Reads the binary that `input` starts with, and returns its size.
+pub(crate) fn read<'a>(input: Fields<'a>, unit: &mut Unit, entries: &mut Entries<'a>) -> Result<u64, Error> {
+    const ENTRY_SIZE: u64 = 40;
+    const STRING_ENTRY_SIZE: u64 = 16;
+    let version = input.integer(4, 4, "the version")? as u32;
+    if version != 1 {
+        return Err(Error::UnsupportedVersion { format: Kind::OffloadBinary, version });
+    }
+    let binary = input.part(0, input.integer(8, 8, "the size")?, "the image")?;
+    let entry = binary.part(binary.integer(16, 8, "the entry's offset")?, ENTRY_SIZE, "the entry")?;
+    let strings = binary.rest(entry.integer(8, 8, "the strings' offset")?, "the string table")?;
+    let count = entry.integer(16, 8, "the count of strings")?;
+    let image = binary.slice(
+        entry.integer(24, 8, "the image's offset")?,
+        entry.integer(32, 8, "the image's size")?,
+        "the image",
+    )?;
+
+    let value_of = |key: &[u8]| -> Result<Option<String>, Error> {
+        for position in (0..count).map(|index| index * STRING_ENTRY_SIZE) {
+            if binary.rest(strings.integer(position, 8, "a key's offset")?, "a key")?.bytes.starts_with(key) {
+                return binary.c_string(strings.integer(position + 8, 8, "a value's offset")?, "a value").map(Some);
+            }
+        }
+        Ok(None)
+    };
+    let triple = value_of(b"triple\0")?.ok_or_else(|| binary.malformed("it names no triple"))?;
+    let arch = value_of(b"arch\0")?.filter(|arch| !arch.is_empty() && arch != "generic");
+
+    if unit.ends_before(&triple, arch.as_deref()) {
+        entries.start_unit();
+    }
+    let id = format!("{triple}--{}", arch.as_deref().unwrap_or("generic"));
+    entries.push(id, triple, arch, image.into())?;
+    Ok(binary.size())
+}
+
+/// The targets seen in the current translation unit.
+///
+/// `ld -r` joins the binaries of several units and leaves no mark between them. A new unit has begun when a target
+/// comes that one compilation cannot have beside those before it.
+#[derive(Default)]
+pub(crate) struct Unit {
+    targets: HashSet<(String, String)>,
+    /// Each processor, and whether its ids set features.
+    processors: HashSet<(String, bool)>,
+    has_arch: Option<bool>,
+}
+
+impl Unit {
+    fn ends_before(&mut self, triple: &str, arch: Option<&str>) -> bool {
+        let id = arch.unwrap_or_default();
+        let target = (triple.to_owned(), id.to_owned());
+        let (processor, sets_features) = id.split_once(':').map_or((id, false), |(processor, _)| (processor, true));
+        let ends = self.has_arch != Some(arch.is_some())
+            || self.targets.contains(&target)
+            || self.processors.contains(&(processor.to_owned(), !sets_features));
+        if ends {
+            *self = Self { has_arch: Some(arch.is_some()), ..Self::default() };
+        }
+        self.targets.insert(target);
+        self.processors.insert((processor.to_owned(), sets_features));
+        ends
+    }
+}

@@ -1,0 +1,52 @@
+//! Which of a translation unit's entries suits a target best.
+
+use offload_targets::Target;
+
+use crate::{Entry, Error, Kind, identify};
+
+/// How well an entry suits a target, worst first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Amdgcnspirv,
+    AnyProcessor,
+    Amdgpu { same_processor: bool, features: usize },
+    Nvptx { sm: offload_targets::nvptx::Sm, compiled: bool },
+}
+
+/// The best entry of each translation unit for `target`, or its amdgcnspirv entry if `target` is `None`.
+///
+/// The exact id is best. Then come features left as "any", a generic family or an older sm, an entry that names no
+/// processor, and amdgcnspirv. It is an error if a unit has none of these.
+pub fn select<'e, 'a>(entries: &'e [Entry<'a>], target: Option<&Target>) -> Result<Vec<&'e Entry<'a>>, Error> {
+    let best_of = |unit: &'e [Entry<'a>]| {
+        let suitable = unit.iter().filter_map(|entry| Some((fit(entry, target)?, entry)));
+        // Reversed, so that the first of equals wins.
+        suitable.rev().max_by(|(a, _), (b, _)| a.cmp(b)).map(|(_, entry)| entry).ok_or_else(|| Error::NoEntry {
+            target: target.copied(),
+            available: unit.iter().map(|entry| entry.id.clone()).collect(),
+        })
+    };
+    entries.chunk_by(|a, b| a.unit == b.unit).map(best_of).collect()
+}
+
+fn fit(entry: &Entry, target: Option<&Target>) -> Option<Fit> {
+    if entry.arch.as_deref() == Some("amdgcnspirv") || entry.triple.starts_with("spirv64-amd-") {
+        return matches!(target, None | Some(Target::Amdgpu(_))).then_some(Fit::Amdgcnspirv);
+    }
+    let target = target?;
+    let Some(arch) = &entry.arch else {
+        return (entry.triple.split('-').next() == target.triple().split('-').next()).then_some(Fit::AnyProcessor);
+    };
+    match (target, arch.parse().ok()?) {
+        (Target::Amdgpu(id), Target::Amdgpu(built_for)) => id.runs(&built_for).then(|| Fit::Amdgpu {
+            same_processor: id.processor == built_for.processor,
+            features: built_for.features().count(),
+        }),
+        (Target::Nvptx(sm), Target::Nvptx(built_for)) => {
+            let compiled = identify(&entry.data) == Kind::Cubin;
+            let runs = if compiled { sm.runs_cubin(&built_for) } else { sm.runs(&built_for) };
+            runs.then_some(Fit::Nvptx { sm: built_for, compiled })
+        }
+        _ => None,
+    }
+}
