@@ -2,3 +2,4 @@
 
 pub mod amdgpu;
 mod components;
+pub mod nvptx;

@@ -35,7 +35,7 @@ fn every_relocation_reaches_its_target() {
     let a = assemble(
         ".globl code, pointers\n.weak missing
         code: .long near@rel32@lo+0, near@rel32@hi+4, far@gotpcrel32@lo+0, far@gotpcrel32@hi+4
-              .long missing@gotpcrel, near-., fixed@abs32@lo, fixed@abs32@hi
+              .long missing@gotpcrel, near-.
               .quad near@rel64
               s_branch next
         .section .text.next,\"ax\"
@@ -54,11 +54,17 @@ fn every_relocation_reaches_its_target() {
         assert_eq!(image.word((code + 8).wrapping_add(image.element("code", 1))), far);
         assert_eq!(image.word(relative32(code + 16)), 0);
         assert_eq!(relative32(code + 20), near);
-        assert_eq!(image.element("code", 3), 0x12_3456_789a);
-        assert_eq!((code + 32).wrapping_add(image.element("code", 4)), near);
-        assert_eq!(code + 44 + 4 * u64::from(image.bytes(code + 40, 1)[0]), next);
+        assert_eq!((code + 24).wrapping_add(image.element("code", 3)), near);
+        assert_eq!(code + 36 + 4 * u64::from(image.bytes(code + 32, 1)[0]), next);
         assert_eq!([0, 1, 2, 3].map(|index| image.element("pointers", index)), [near + 8, far, 0, 0x12_3456_789a]);
     }
+}
+
+#[test]
+fn an_absolute_symbol_is_split_into_halves() {
+    let user = assemble(".globl code\ncode: .long fixed@abs32@lo, fixed@abs32@hi");
+    let image = link(&[&user, &assemble(".globl fixed\n.set fixed, 0x123456789a")]);
+    assert_eq!(image.element("code", 0), 0x12_3456_789a);
 }
 
 #[test]

@@ -1,0 +1,58 @@
+//! Why PTX could not be merged or assembled.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use offload_targets::nvptx::{PtxVersion, Sm};
+
+/// Why PTX could not be merged or assembled. Symbol names are mangled, and units are numbered from 0.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message shows what its fields are")]
+pub enum Error {
+    #[error("there is no input")]
+    NoInputs,
+    #[error("the PTX of unit {unit}, line {line}: {reason}")]
+    Syntax { unit: usize, line: usize, reason: &'static str },
+    #[error("the PTX of unit {unit} has debug info, which cannot be merged")]
+    DebugInfo { unit: usize },
+    #[error("the PTX of unit {first} has `{first_header}`, but that of unit {second} has `{second_header}`")]
+    HeaderMismatch { first: usize, first_header: String, second: usize, second_header: String },
+    #[error("duplicate symbol {symbol}, defined in unit {first} and in unit {second}")]
+    Duplicate { symbol: String, first: usize, second: usize },
+    #[error("PTX cannot express variables whose initializers refer to each other: {}", variables.join(", "))]
+    Cycle { variables: Vec<String> },
+    #[error("{input}: {reason}")]
+    BadInput { input: String, reason: &'static str },
+    #[error("the code needs PTX {needed}, but ptxas {ptxas} takes at most PTX {newest}; use a newer CUDA toolkit")]
+    PtxTooNew { needed: PtxVersion, newest: PtxVersion, ptxas: String },
+    #[error("ptxas {ptxas} does not support {sm}; use a CUDA toolkit that does")]
+    UnsupportedSm { sm: Sm, ptxas: String },
+    #[error("{tool} failed:{}", diagnostics.iter().map(|line| format!("\n  {line}")).collect::<String>())]
+    Tool { tool: &'static str, diagnostics: Vec<Diagnostic> },
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: std::io::Error },
+}
+
+/// One message from a CUDA tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Diagnostic {
+    /// The PTX input that it is about, in a link of several.
+    pub input: Option<String>,
+    /// A kernel that reaches the code that it is about.
+    pub kernel: Option<String>,
+    /// The function that it is about, if that is not the kernel itself.
+    pub function: Option<String>,
+    /// The tool's words.
+    pub message: String,
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (label, name) in [("", &self.input), ("kernel ", &self.kernel), ("function ", &self.function)] {
+            if let Some(name) = name {
+                write!(f, "{label}{name}: ")?;
+            }
+        }
+        f.write_str(&self.message)
+    }
+}

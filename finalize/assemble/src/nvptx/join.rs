@@ -1,0 +1,112 @@
+//! Writes the merged PTX. PTX wants each name declared before its use, which gives the order.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashSet;
+
+use super::Error;
+use super::resolve::{Entity, Resolution};
+use super::unit::{ASM_END, ASM_START, Linkage, Unit};
+use crate::components;
+
+struct Writer<'w> {
+    units: &'w [&'w Unit<'w>],
+    resolution: &'w Resolution<'w>,
+    internal: &'w BTreeSet<String>,
+    text: String,
+}
+
+pub fn join(units: &[&Unit], internal: &BTreeSet<String>) -> Result<String, Error> {
+    let header = common_header(units)?;
+    let resolution = Resolution::new(units)?;
+    let entities = &resolution.entities;
+    let text = String::with_capacity(units.iter().map(|unit| unit.text.len()).sum());
+    let mut writer = Writer { units, resolution: &resolution, internal, text };
+
+    writer.text.extend(header.iter().flat_map(|line| [line, "\n"]));
+    let mut seen = FxHashSet::default();
+    let assembly = units.iter().filter_map(|unit| unit.assembly).filter(|&assembly| seen.insert(assembly));
+    writer.text.extend(assembly.flat_map(|assembly| ["\n", ASM_START, "\n", assembly, "\n", ASM_END, "\n"]));
+
+    let referenced: FxHashSet<_> = entities.iter().flat_map(|entity| resolution.references(entity)).collect();
+    for (number, entity) in entities.iter().enumerate().filter(|(_, entity)| entity.symbol.is_function()) {
+        if referenced.contains(&number) || !entity.symbol.has_body {
+            writer.statement(entity, entity.symbol.prototype_end, ";\n");
+        }
+    }
+    for variable in variables_in_order(&resolution)? {
+        writer.statement(variable, variable.symbol.span.end, "\n");
+    }
+    for function in entities.iter().filter(|entity| entity.symbol.has_body) {
+        writer.statement(function, function.symbol.span.end, "\n");
+    }
+    for alias in entities {
+        if let Some(aliasee) = alias.symbol.aliasee {
+            let aliasee = &entities[resolution.meanings[alias.unit][aliasee]];
+            writer.text.extend([".alias ", &alias.name, ", ", &aliasee.name, ";\n"]);
+        }
+    }
+    Ok(writer.text)
+}
+
+/// The header that all units must share to be parts of one file.
+pub fn common_header<'u>(units: &[&'u Unit]) -> Result<&'u [String], Error> {
+    let first = units.first().ok_or(Error::NoInputs)?;
+    for unit in units {
+        if unit.has_debug_info {
+            return Err(Error::DebugInfo { unit: unit.number });
+        }
+        if unit.header != first.header {
+            let (first_header, second_header) = (first.header.join(" "), unit.header.join(" "));
+            return Err(Error::HeaderMismatch {
+                first: first.number,
+                first_header,
+                second: unit.number,
+                second_header,
+            });
+        }
+    }
+    Ok(&first.header)
+}
+
+/// Each variable comes after those whose addresses it holds.
+fn variables_in_order<'r>(resolution: &'r Resolution) -> Result<Vec<&'r Entity<'r>>, Error> {
+    let entities = &resolution.entities;
+    let edges: Vec<Vec<_>> = (entities.iter())
+        .map(|entity| if entity.symbol.is_function() { Vec::new() } else { resolution.references(entity).collect() })
+        .collect();
+    let mut order = Vec::new();
+    for component in components::bottom_up(&edges) {
+        match component[..] {
+            [only] if !edges[only].contains(&only) => order.push(&entities[only]),
+            _ => {
+                let variables = component.iter().map(|&member| entities[member].symbol.name.to_owned()).collect();
+                return Err(Error::Cycle { variables });
+            }
+        }
+    }
+    order.retain(|entity| !entity.symbol.is_function());
+    Ok(order)
+}
+
+impl Writer<'_> {
+    /// Writes an entity's text up to `end`, with each name as it is in the merged file.
+    fn statement(&mut self, entity: &Entity, end: usize, terminator: &str) {
+        self.text.push_str(match entity.symbol.linkage {
+            Linkage::Extern => "\n.extern ",
+            _ if self.internal.contains(entity.symbol.name) => "\n",
+            Linkage::Local => "\n",
+            Linkage::Weak => "\n.weak ",
+            Linkage::Common => "\n.common ",
+            Linkage::Visible => "\n.visible ",
+        });
+        let unit = self.units[entity.unit];
+        let mut copied = entity.symbol.span.start;
+        for &(position, symbol) in entity.symbol.mentions.iter().take_while(|mention| mention.0 < end) {
+            let name = &self.resolution.entities[self.resolution.meanings[entity.unit][symbol]].name;
+            self.text.extend([&unit.text[copied..position], name]);
+            copied = position + unit.symbols[symbol].name.len();
+        }
+        self.text.extend([&unit.text[copied..end], terminator]);
+    }
+}

@@ -1,0 +1,28 @@
+//! Joins the units' PTX into one file, and drives the CUDA tools that make cubins and fatbins of it.
+
+mod error;
+mod groups;
+mod join;
+mod lexer;
+mod logs;
+mod resolve;
+mod scratch;
+mod toolkit;
+mod unit;
+
+use std::collections::BTreeSet;
+
+pub use self::error::{Diagnostic, Error};
+pub use self::logs::{Resources, Spills};
+pub use self::toolkit::{Cubin, CubinOptions, FatbinEntry, LinkInput, Toolkit};
+
+/// Joins the PTX that LLVM wrote for each unit into one file, using rayon's current pool.
+///
+/// The names in `internal` were made visible only so that other units could use them, and become local again. A single
+/// unit is returned as it is, and only a single unit may have debug info.
+pub fn merge_ptx(units: &[&str], internal: &BTreeSet<String>) -> Result<String, Error> {
+    match units {
+        [only] => Ok((*only).to_owned()),
+        _ => join::join(&unit::parse_all(units)?.iter().collect::<Vec<_>>(), internal),
+    }
+}

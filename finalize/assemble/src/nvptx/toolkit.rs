@@ -1,0 +1,285 @@
+//! Runs ptxas, nvlink and fatbinary.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{LittleEndian as LE, elf};
+use offload_targets::nvptx::{PtxVersion, Sm};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::lexer::Lexer;
+use super::logs::{self, Resources};
+use super::scratch::{Run, Scratch};
+use super::unit::{self, Kind, Unit};
+use super::{Diagnostic, Error, groups, join};
+
+/// One digit, for [`hide_thread_count`]. A third of ptxas's work is serial, so more would gain little.
+const MAX_PTXAS_THREADS: usize = 9;
+
+/// A folder of CUDA tools.
+#[derive(Clone, Debug)]
+pub struct Toolkit {
+    bin: PathBuf,
+    version: String,
+    newest_ptx: PtxVersion,
+    /// What `ptxas --help` prints, which lists the targets and options that it takes.
+    help: String,
+}
+
+/// What to make a cubin for.
+#[derive(Clone, Copy, Debug)]
+pub struct CubinOptions {
+    /// The GPU.
+    pub sm: Sm,
+    /// ptxas's level, from 0 to 3. PTX whose `.target` says `debug` is not optimised at any level.
+    pub level: u8,
+}
+
+/// A cubin, and what the tools said of it.
+#[derive(Clone, Debug, Default)]
+pub struct Cubin {
+    /// The file.
+    pub bytes: Vec<u8>,
+    /// Its kernels, by name.
+    pub kernels: Vec<Resources>,
+    /// The tools' warnings.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// A relocatable cubin, or PTX.
+#[derive(Clone, Copy, Debug)]
+pub struct LinkInput<'a> {
+    /// What errors call it.
+    pub name: &'a str,
+    /// The file.
+    pub bytes: &'a [u8],
+}
+
+/// A cubin or PTX, and the GPU that it is for.
+#[derive(Clone, Copy, Debug)]
+pub struct FatbinEntry<'a> {
+    /// The GPU.
+    pub sm: Sm,
+    /// The file.
+    pub bytes: &'a [u8],
+}
+
+impl Toolkit {
+    /// Asks the ptxas in `bin` what it is and what it takes.
+    pub fn open(bin: &Path) -> Result<Self, Error> {
+        let bin = std::path::absolute(bin).map_err(|source| Error::Io { action: "find", path: bin.into(), source })?;
+        let scratch = Scratch::new(&bin)?;
+        // No option prints the newest PTX version, but the refusal of a newer one does.
+        scratch.write("probe.ptx", b".version 99.9\n")?;
+        let ask = |argument: &str| scratch.run("ptxas", &[argument.to_owned()]).map(|run| run.log);
+        let (probe, (banner, help)) =
+            rayon::join(|| ask("probe.ptx"), || rayon::join(|| ask("--version"), || ask("--help")));
+        let (probe, banner, help) = (probe?, banner?, help?);
+
+        let version = banner.split_once(", V").and_then(|(_, rest)| rest.split_whitespace().next());
+        let newest_ptx = probe.split('\'').nth(1).and_then(|version| version.parse().ok());
+        let Some((version, newest_ptx)) = version.zip(newest_ptx) else {
+            let input = bin.join("ptxas").display().to_string();
+            return Err(Error::BadInput { input, reason: "it does not answer as NVIDIA's ptxas does" });
+        };
+        Ok(Self { bin: bin.clone(), version: version.to_owned(), newest_ptx, help })
+    }
+
+    /// ptxas's version, such as `12.9.86`.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// The newest PTX version that ptxas takes.
+    pub fn newest_ptx(&self) -> PtxVersion {
+        self.newest_ptx
+    }
+
+    /// Checks that ptxas can compile PTX of this version for this GPU.
+    pub fn check(&self, sm: Sm, needed: PtxVersion) -> Result<(), Error> {
+        if !self.help.contains(&format!("'{sm}'")) {
+            Err(Error::UnsupportedSm { sm, ptxas: self.version.clone() })
+        } else if needed > self.newest_ptx {
+            Err(Error::PtxTooNew { needed, newest: self.newest_ptx, ptxas: self.version.clone() })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Compiles the whole program that [`merge_ptx`](super::merge_ptx) makes of `units`.
+    ///
+    /// It keeps as many cores busy as rayon's current pool has threads, and gives the same bytes for any number.
+    pub fn cubin(&self, units: &[&str], internal: &BTreeSet<String>, options: CubinOptions) -> Result<Cubin, Error> {
+        let threads = rayon::current_num_threads();
+        if let [only] = units {
+            return self.ptxas(only, options, None, threads);
+        }
+        let units = unit::parse_all(units)?;
+        let all: Vec<_> = units.iter().collect();
+        join::common_header(&all)?;
+        match groups::divide(&units, options.sm).filter(|_| self.bin.join("nvlink").exists()) {
+            Some(groups) => self.compile_groups(&groups, internal, options),
+            None => self.ptxas(&join::join(&all, internal)?, options, None, threads),
+        }
+    }
+
+    fn compile_groups(
+        &self,
+        groups: &[Vec<&Unit>],
+        internal: &BTreeSet<String>,
+        options: CubinOptions,
+    ) -> Result<Cubin, Error> {
+        let threads = rayon::current_num_threads() / groups.len();
+        let compile = |group| self.ptxas(&join::join(group, internal)?, options, Some("-ewp"), threads);
+        // Bridging starts the groups in order, so the largest is not left for last.
+        let mut parts: Vec<_> =
+            groups.iter().enumerate().par_bridge().map(|(at, group)| (at, compile(group))).collect();
+        parts.sort_by_key(|part| part.0);
+        let parts =
+            parts.into_iter().map(|(at, part)| Ok((format!("group {at}"), part?))).collect::<Result<_, Error>>()?;
+        let cubin = self.nvlink(parts, options.sm)?;
+
+        let symbols = groups.iter().flatten().flat_map(|unit| &unit.symbols);
+        for kernel in symbols.filter(|symbol| symbol.kind == Kind::Kernel && symbol.has_body) {
+            if cubin.kernels.binary_search_by_key(&kernel.name, |linked| &linked.kernel).is_err() {
+                let (kernel, message) = (Some(kernel.name.to_owned()), "it is missing from the output".to_owned());
+                return Err(Error::Tool {
+                    tool: "nvlink",
+                    diagnostics: vec![Diagnostic { kernel, message, ..Diagnostic::default() }],
+                });
+            }
+        }
+        Ok(cubin)
+    }
+
+    /// Links relocatable cubins and PTX into a finished cubin.
+    pub fn link(&self, inputs: &[LinkInput], options: CubinOptions) -> Result<Cubin, Error> {
+        if inputs.is_empty() {
+            return Err(Error::NoInputs);
+        }
+        let threads = rayon::current_num_threads() / inputs.len();
+        let parts: Vec<_> = (inputs.par_iter())
+            .map(|input| Ok((input.name.to_owned(), self.relocatable_cubin(input, options, threads)?)))
+            .collect();
+        self.nvlink(parts.into_iter().collect::<Result<_, Error>>()?, options.sm)
+    }
+
+    fn relocatable_cubin(&self, input: &LinkInput, options: CubinOptions, threads: usize) -> Result<Cubin, Error> {
+        let refuse = |reason| Error::BadInput { input: input.name.to_owned(), reason };
+        if input.bytes.starts_with(&elf::ELFMAG) {
+            let header = elf::FileHeader64::<LE>::parse(input.bytes).ok().filter(|h| h.e_machine(LE) == elf::EM_CUDA);
+            // nvlink would leave such an input out without a word.
+            if header.ok_or_else(|| refuse("it is not a cubin"))?.e_type(LE) == elf::ET_EXEC {
+                return Err(refuse(
+                    "it is a finished cubin; only a relocatable one (-fgpu-rdc, -rdc=true) can be linked",
+                ));
+            }
+            return Ok(Cubin { bytes: input.bytes.to_vec(), ..Cubin::default() });
+        }
+        let ptx = str::from_utf8(input.bytes).map_err(|_| refuse("it is neither a cubin nor PTX in UTF-8"))?;
+        let mut result =
+            self.ptxas(ptx.trim_start_matches('\u{feff}').trim_end_matches('\0'), options, Some("-c"), threads);
+        if let Ok(Cubin { warnings: diagnostics, .. }) | Err(Error::Tool { diagnostics, .. }) = &mut result {
+            diagnostics.iter_mut().for_each(|diagnostic| diagnostic.input = Some(input.name.to_owned()));
+        }
+        result
+    }
+
+    /// Packs cubins and PTX into a fatbin.
+    pub fn fatbin(&self, entries: &[FatbinEntry]) -> Result<Vec<u8>, Error> {
+        if entries.is_empty() {
+            return Err(Error::NoInputs);
+        }
+        let scratch = Scratch::new(&self.bin)?;
+        let mut arguments = vec!["--64".to_owned(), "--create=output".to_owned()];
+        for (number, entry) in entries.iter().enumerate() {
+            let kind = if entry.bytes.starts_with(&elf::ELFMAG) { "elf" } else { "ptx" };
+            let (file, sm) = (format!("{number}.{kind}"), entry.sm.to_string());
+            scratch.write(&file, entry.bytes)?;
+            arguments.push(format!("--image3=kind={kind},sm={},file={file}", sm.trim_start_matches("sm_")));
+        }
+        let run = scratch.run("fatbinary", &arguments)?;
+        Ok(finish(&scratch, &run, None)?.bytes)
+    }
+
+    fn ptxas(&self, ptx: &str, options: CubinOptions, mode: Option<&str>, threads: usize) -> Result<Cubin, Error> {
+        let header: Vec<_> = Lexer::new(ptx).map(|token| token.text).take(10).collect();
+        let needed = header.get(1).and_then(|version| version.parse().ok());
+        self.check(options.sm, needed.unwrap_or(self.newest_ptx))?;
+
+        let mut arguments = ["input.ptx", "-o", "output", "-v", "-arch"].map(String::from).to_vec();
+        arguments.push(options.sm.to_string());
+        if header.windows(2).any(|words| words == [",", "debug"]) {
+            arguments.push("-g".to_owned());
+        } else {
+            arguments.push(format!("-O{}", options.level.min(3)));
+            arguments
+                .extend(ptx.lines().any(|line| line.trim_start().starts_with(".file")).then(|| "-lineinfo".to_owned()));
+        }
+        arguments.extend(mode.map(String::from));
+        if self.help.contains("--split-compile") {
+            arguments.push(format!("--split-compile={}", threads.clamp(1, MAX_PTXAS_THREADS)));
+        }
+
+        let scratch = Scratch::new(&self.bin)?;
+        scratch.write("input.ptx", ptx.as_bytes())?;
+        let run = scratch.run("ptxas", &arguments)?;
+        let mut cubin = finish(&scratch, &run, Some(ptx))?;
+        hide_thread_count(&mut cubin.bytes);
+        Ok(cubin)
+    }
+
+    fn nvlink(&self, parts: Vec<(String, Cubin)>, sm: Sm) -> Result<Cubin, Error> {
+        let scratch = Scratch::new(&self.bin)?;
+        let mut arguments = ["-o", "output", "-v", "-arch", &sm.to_string()].map(String::from).to_vec();
+        let mut names = FxHashMap::default();
+        for (number, (name, part)) in parts.iter().enumerate() {
+            let file = format!("{number}.cubin");
+            scratch.write(&file, &part.bytes)?;
+            names.insert(file.clone(), &name[..]);
+            arguments.push(file);
+        }
+        let mut run = scratch.run("nvlink", &arguments)?;
+        let real_name = |quoted| names.get(quoted).copied().unwrap_or(quoted);
+        run.log = run.log.split('\'').map(real_name).collect::<Vec<_>>().join("'");
+        let mut cubin = finish(&scratch, &run, None)?;
+
+        let compiled = parts.iter().flat_map(|(_, part)| &part.kernels);
+        let spills: FxHashMap<_, _> = compiled.map(|kernel| (&kernel.kernel, kernel.spills)).collect();
+        // For this generation alone, nvlink counts the shared memory that the system reserves, and ptxas does not.
+        let reserved = if sm.number() == 90 { 1024 } else { 0 };
+        for kernel in &mut cubin.kernels {
+            kernel.spills = spills.get(&kernel.kernel).copied().flatten();
+            kernel.shared_bytes = kernel.shared_bytes.saturating_sub(reserved);
+        }
+        cubin.warnings.splice(..0, parts.into_iter().flat_map(|(_, part)| part.warnings));
+        Ok(cubin)
+    }
+}
+
+/// Collects the output and the messages of a tool that has run.
+fn finish(scratch: &Scratch, run: &Run, ptx: Option<&str>) -> Result<Cubin, Error> {
+    let mut diagnostics = logs::diagnostics(&run.log, ptx);
+    if !run.status.success() {
+        if diagnostics.is_empty() || run.status.code().is_none() {
+            diagnostics.push(Diagnostic { message: run.status.to_string(), ..Diagnostic::default() });
+        }
+        return Err(Error::Tool { tool: run.tool, diagnostics });
+    }
+    let mut kernels = logs::resources(&run.log);
+    kernels.sort_by(|a, b| a.kernel.cmp(&b.kernel));
+    Ok(Cubin { bytes: scratch.read("output")?, kernels, warnings: diagnostics })
+}
+
+/// Newer cubins record ptxas's options in a note. The thread count changes nothing else, so it is recorded as 1.
+fn hide_thread_count(cubin: &mut [u8]) -> Option<()> {
+    const OPTION: &[u8] = b"-split-compile ";
+    let sections = elf::FileHeader64::<LE>::parse(&*cubin).ok()?.sections(LE, &*cubin).ok()?;
+    let (_, note) = sections.section_by_name(LE, b".note.nv.tkinfo")?;
+    let position = note.data(LE, &*cubin).ok()?.windows(OPTION.len()).position(|bytes| bytes == OPTION)?;
+    let digit = note.sh_offset(LE) as usize + position + OPTION.len();
+    *cubin.get_mut(digit)? = b'1';
+    Some(())
+}
