@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashSet;
 use spirv::{Decoration, FunctionControl, FunctionParameterAttribute, Op};
 
 use crate::binary::Instruction;
@@ -103,9 +104,13 @@ fn from_aux_data(id: u32, module: &Module, budget: &Budget) -> Result<BTreeSet<S
 
 /// Whether there may be a loop such as `while (true) {}`, the one kind that C++ lets run forever with no effect.
 fn may_spin_forever(function: &Function, module: &Module) -> bool {
+    let mut empty_blocks = FxHashSet::default();
     function.body.windows(2).any(|pair| match pair {
         [label, branch] if label.op == Op::Label => match branch.op {
-            Op::Branch => branch.operands == label.operands,
+            Op::Branch => {
+                empty_blocks.insert(label.operands);
+                empty_blocks.contains(branch.operands)
+            }
             Op::BranchConditional => branch.word(0).and_then(|id| module.expect(id, Op::ConstantTrue)).is_ok(),
             _ => false,
         },

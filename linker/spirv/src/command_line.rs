@@ -30,8 +30,9 @@ impl FastMath {
         (Self::AFN, "afn "),
     ];
 
-    pub fn with(self, other: Self) -> Self {
-        Self(self.0 | other.0)
+    /// Corrects a decoration by LLVM 22's backend, which drops `contract` and writes `reassoc` as Fast.
+    pub fn mend_backend22(self, mode: u32) -> u32 {
+        mode & !Self::FAST | self.0 & Self::CONTRACT | if mode & Self::FAST == 0 { 0 } else { Self::REASSOC }
     }
 
     /// The flags of an instruction with the decoration `mode`, in code compiled with `self`.

@@ -12,12 +12,14 @@ use crate::access_chain::{Chain, Index};
 use crate::binary::{Instruction, literal};
 use crate::error::{Error, Result, check_limit, malformed, unsupported};
 use crate::fold::{Number, fold};
-use crate::module::Module;
+use crate::module::{Module, Producer};
 use crate::output::Budget;
 use crate::symbols::Symbols;
-use crate::types::{Aggregate, MAX_NESTING, Types};
+use crate::types::{Aggregate, MAX_NESTING, Types, address_space};
 use crate::value::{FLAT, List, Quoted, Scalar, Type, append, truncate, word_if};
 
+/// Turning a constant into instructions takes much more stack for each level.
+const MAX_COMPUTED_NESTING: u64 = 64;
 pub const PREDICATE_MAP: &[u8] = b"llvm.amdgcn.feature.predicate.ids";
 
 pub enum Openness {
@@ -57,7 +59,6 @@ impl Constant {
 
 pub struct Constants<'a> {
     module: &'a Module<'a>,
-    symbols: &'a Symbols,
     given: &'a BTreeMap<u32, String>,
     budget: &'a Budget,
     by_id: FxHashMap<u32, Constant>,
@@ -68,7 +69,7 @@ pub struct Constants<'a> {
 impl<'a> Constants<'a> {
     pub fn new(
         module: &'a Module,
-        symbols: &'a Symbols,
+        symbols: &Symbols,
         given: &'a BTreeMap<u32, String>,
         budget: &'a Budget,
     ) -> Result<Self> {
@@ -77,13 +78,21 @@ impl<'a> Constants<'a> {
             let reference = symbols.get(function.id)?.reference.clone();
             by_id.insert(function.id, Constant::new(Type::pointer(FLAT), Some(reference)));
         }
+        // An initializer may take the address of a variable that comes later, or of its own.
+        for variable in &module.variables {
+            let (id, ty) = (variable.word(1)?, Type::pointer(address_space(variable.word(2)?)?));
+            by_id.insert(id, Constant::new(ty, Some(symbols.get(id)?.reference.clone())));
+        }
         let predicates = read_predicates(module, symbols)?;
-        Ok(Self { module, symbols, given, budget, by_id, predicates, fixed: BTreeSet::new() })
+        Ok(Self { module, given, budget, by_id, predicates, fixed: BTreeSet::new() })
     }
 
     pub fn declare(&mut self, instruction: Instruction<'a>, types: &Types) -> Result<()> {
         use Op::*;
         let (ty, id) = (types.get(instruction.word(0)?)?, instruction.word(1)?);
+        if matches!(instruction.op, SpecConstantOp | ConstantComposite | SpecConstantComposite) {
+            self.adopt_casts(instruction, types)?;
+        }
         let text = |text: &str| self::Constant::new(ty, Some(text.to_owned()));
         let mut constant = match instruction.op {
             Undef => text(if instruction.is_poison_form { "poison" } else { "undef" }),
@@ -92,8 +101,10 @@ impl<'a> Constants<'a> {
             Constant | SpecConstant => scalar(ty, instruction.words_from(2))?,
             ConstantNull if holds_number(ty) => self::Constant::number(Number { ty, bits: 0 }),
             ConstantNull => text("zeroinitializer"),
-            Variable | UntypedVariableKHR => text(&self.symbols.get(id)?.reference),
             ConstantFunctionPointerINTEL => self::Constant::new(ty, self.text_as(instruction.word(2)?, ty)?),
+            SpecConstantOp if self.is_byte_offset(instruction, types) => {
+                self.byte_offset(ty, instruction.word(3)?, instruction.word(5)?)?
+            }
             SpecConstantOp => self.operation(ty, spec_operation(instruction)?, types)?,
             _ => self.composite(ty, &self.module.members(instruction, 2), types)?,
         };
@@ -104,6 +115,39 @@ impl<'a> Constants<'a> {
         }
         self.by_id.insert(id, constant);
         Ok(())
+    }
+
+    /// LLVM 22's backend lets a constant use the cast of a variable that it wrote as an instruction of some function.
+    fn adopt_casts(&mut self, user: Instruction, types: &Types) -> Result<()> {
+        for &id in user.words_from(if user.op == Op::SpecConstantOp { 3 } else { 2 }) {
+            if !self.by_id.contains_key(&id)
+                && let Ok(cast) = self.module.definition(id)
+                && matches!(cast.op, Op::PtrCastToGeneric | Op::GenericCastToPtr | Op::Bitcast)
+                && self.by_id.contains_key(&cast.word(2)?)
+            {
+                let constant = self.operation(types.get(cast.word(0)?)?, cast.skip(2), types)?;
+                self.by_id.insert(id, constant);
+            }
+        }
+        Ok(())
+    }
+
+    /// The backends write a byte offset in an initializer as the indices (0, offset), whatever the base points to.
+    /// Only the result's type, a pointer to a byte, gives it away.
+    fn is_byte_offset(&self, instruction: Instruction, types: &Types) -> bool {
+        let &[result_type, _, opcode, _, zero, offset] = instruction.operands else { return false };
+        self.module.producer != Producer::Translator
+            && opcode == Op::InBoundsPtrAccessChain as u32
+            && types.pointee(result_type) == Ok(Type::int(8))
+            && self.find(zero).is_some_and(|zero| zero.ty == Type::I32)
+            && self.integer(zero) == Ok(0)
+            && self.find(offset).is_some_and(|offset| offset.ty == Type::I64 && !offset.is_open())
+    }
+
+    fn byte_offset(&self, ty: Type, base: u32, offset: u32) -> Result<Constant> {
+        let texts = self.text_as(base, ty)?.zip(self.text_as(offset, Type::I64)?);
+        let text = texts.map(|(base, offset)| format!("getelementptr (i8, {ty} {base}, i64 {offset})"));
+        self.derive(Constant::new(ty, text), &[base])
     }
 
     fn specializable(&self, id: u32, constant: &Constant) -> Result<Constant> {
@@ -229,7 +273,8 @@ impl<'a> Constants<'a> {
             depth = depth.max(input.depth + 1);
             open.extend(input.is_open().then_some(id));
         }
-        check_limit("the nesting of constants", depth, MAX_NESTING)?;
+        let is_computed = constant.text.is_none() || !open.is_empty();
+        check_limit("the nesting of constants", depth, if is_computed { MAX_COMPUTED_NESTING } else { MAX_NESTING })?;
         let openness = if open.is_empty() { Openness::Closed } else { Openness::Derived(open) };
         Ok(Constant { depth, openness, ..constant })
     }

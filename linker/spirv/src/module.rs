@@ -59,8 +59,9 @@ pub struct Module<'a> {
     instruction_sets: FxHashMap<u32, InstructionSet>,
     pub producer: Producer,
     pub entry_points: Vec<(u32, Vec<u8>)>,
-    /// Types, constants and variables, in order.
+    /// Types and constants, in order.
     pub declarations: Vec<Instruction<'a>>,
+    pub variables: Vec<Instruction<'a>>,
     pub functions: Vec<Function<'a>>,
 }
 
@@ -81,6 +82,7 @@ impl<'a> Module<'a> {
             producer: if generator >> 16 == TRANSLATOR_TOOL_ID { Producer::Translator } else { Producer::Backend22 },
             entry_points: Vec::new(),
             declarations: Vec::new(),
+            variables: Vec::new(),
             functions: Vec::new(),
         };
 
@@ -95,13 +97,13 @@ impl<'a> Module<'a> {
                 module.scan_code(instruction, &mut function)?;
             }
         }
-        if function.is_some() || !has_memory_model {
+        if function.is_some() || !has_memory_model || module.declarations.is_empty() {
             return Err(malformed!("the module is cut short"));
         }
-        // A module that ends between two instructions shows it by describing ids that never come.
-        for annotation in &module.annotations {
-            if matches!(annotation.instruction.op, Op::Decorate | Op::ExecutionMode) && module.functions.is_empty() {
-                module.definition(annotation.instruction.word(0)?)?;
+        // A module that is cut between two functions shows it by naming symbols that never come.
+        for Annotation { instruction, .. } in &module.annotations {
+            if instruction.op == Op::Decorate && instruction.word(1)? == Decoration::LinkageAttributes as u32 {
+                module.definition(instruction.word(0)?)?;
             }
         }
         if module.producer == Producer::Backend22 && module.annotations.iter().any(|a| is_backend23_mark(a.instruction))
@@ -191,7 +193,10 @@ impl<'a> Module<'a> {
     fn scan_code(&mut self, instruction: Instruction<'a>, open: &mut Option<Function<'a>>) -> Result<()> {
         let Some(function) = open else {
             return match instruction.op {
-                Op::Variable | Op::UntypedVariableKHR => self.declare(instruction.word(1)?, instruction),
+                Op::Variable | Op::UntypedVariableKHR => {
+                    self.variables.push(instruction);
+                    self.define(instruction.word(1)?, instruction)
+                }
                 Op::Function => {
                     let id = instruction.word(1)?;
                     *open = Some(Function { id, header: instruction, parameters: Vec::new(), body: Vec::new() });

@@ -64,9 +64,8 @@ pub struct Symbols {
 
 impl Symbols {
     pub fn name(module: &Module) -> Result<Self> {
-        let variables = module.declarations.iter().filter(|d| matches!(d.op, Op::Variable | Op::UntypedVariableKHR));
         let mut candidates = Vec::new();
-        for variable in variables {
+        for variable in &module.variables {
             let id = variable.word(1)?;
             candidates.push((id, read_linkage(module, id, true)?));
         }

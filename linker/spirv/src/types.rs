@@ -212,7 +212,7 @@ impl Types {
     }
 }
 
-fn address_space(class: u32) -> Result<u8> {
+pub fn address_space(class: u32) -> Result<u8> {
     match StorageClass::from_u32(class) {
         Some(StorageClass::Function | StorageClass::Private) => Ok(PRIVATE),
         Some(StorageClass::CrossWorkgroup) => Ok(GLOBAL),

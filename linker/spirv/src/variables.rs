@@ -19,7 +19,7 @@ pub fn write_all(
     output: &mut Output,
 ) -> Result<()> {
     let mut kept = Vec::new();
-    for &variable in module.declarations.iter().filter(|d| matches!(d.op, Op::Variable | Op::UntypedVariableKHR)) {
+    for &variable in &module.variables {
         let id = variable.word(1)?;
         let Some(symbol) = symbols.owned_by(id).filter(|symbol| symbol.name != PREDICATE_MAP) else { continue };
         let pointer = types.get(variable.word(0)?)?;
@@ -69,6 +69,9 @@ fn write(
         _ if symbol.linkage == Linkage::Internal && is_constant && is_literal => ("private unnamed_addr ", None),
         _ => (symbol.linkage.keyword(), None),
     };
+    // LLVM 22's backend drops the alignment of dynamic LDS, which may be used as any vector type.
+    let is_dynamic_lds = space == LDS && symbol.linkage.is_import();
+    let alignment = module.decoration_word(id, Decoration::Alignment).or(is_dynamic_lds.then_some(16));
     let value = match initializer(variable) {
         _ if symbol.linkage.is_import() => None,
         Some(id) => Some(constants.initializer(id, ty)?),
@@ -82,7 +85,7 @@ fn write(
         if is_constant { "constant" } else { "global" },
         Optional(" ", value),
         Optional(", section ", section),
-        Optional(", align ", module.decoration_word(id, Decoration::Alignment)),
+        Optional(", align ", alignment),
     );
     Ok(())
 }

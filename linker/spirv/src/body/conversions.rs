@@ -123,6 +123,8 @@ impl<'a> Body<'a, '_> {
         if value.ty.bits() > 64 {
             return Err(unsupported!("directed rounding of {}", value.ty));
         }
+        // Without a sign, towards zero is downwards.
+        let mode = if !signed && mode == "rtz" { "rtn" } else { mode };
         // Rounding twice in one direction is the same as rounding once.
         let bits = if value.ty.bits() <= 32 && ty.bits() <= 32 { 32 } else { 64 };
         let value = self.resize(value, bits, signed);

@@ -289,16 +289,14 @@ impl<'a, 'o> Body<'a, 'o> {
         value
     }
 
-    /// The flags of a floating-point instruction. Producers that keep flags at all keep them on plain arithmetic, so
-    /// there a missing decoration means none. Elsewhere it means that they were dropped.
+    /// The flags of a floating-point instruction. Producers decorate plain arithmetic, so there a missing decoration
+    /// means that a pragma took the flags away. Elsewhere it means that they were dropped.
     fn fast_math(&self, operation: Operation) -> FastMath {
-        use Op::*;
-        let default = self.scope.command_line.fast_math;
-        let keeps_flags = self.scope.module.producer != Producer::Backend22;
-        match self.scope.module.decoration_word(operation.id, Decoration::FPFastMathMode) {
-            Some(mode) if keeps_flags => default.decorated(mode),
-            Some(mode) => default.with(default.decorated(mode)),
-            None if keeps_flags && matches!(operation.op, FAdd | FSub | FMul | FDiv | FRem) => FastMath::default(),
+        let (module, default) = (self.scope.module, self.scope.command_line.fast_math);
+        let is_plain = matches!(operation.op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FRem);
+        match module.decoration_word(operation.id, Decoration::FPFastMathMode).or(is_plain.then_some(0)) {
+            Some(mode) if module.producer == Producer::Backend22 => default.decorated(default.mend_backend22(mode)),
+            Some(mode) => default.decorated(mode),
             None => default,
         }
     }
