@@ -1,6 +1,8 @@
 //! Merges the objects' notes. Runtimes read only one metadata note, so all kernels must be in it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 use offload_targets::amdgpu::{HiddenArg, TRIPLE};
 use rayon::prelude::*;
@@ -10,6 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Error;
 use super::graph::{Graph, Place};
 use super::input::Note;
+use super::kernel_entry::{Fault, KernelEntry};
+use super::msgpack::Reader;
 use super::target::Target;
 
 const OWNER: &[u8] = b"AMDGPU";
@@ -22,8 +26,8 @@ type HiddenArgs = BTreeMap<String, Vec<HiddenArg>>;
 /// One object's metadata.
 #[derive(Default)]
 struct Metadata<'a> {
-    /// The encoded entries of the kernels that stay, and their number.
-    kernels: (Vec<u8>, usize),
+    /// The encoded entries of the kernels that stay.
+    kernels: Vec<Cow<'a, [u8]>>,
     /// The other top-level entries.
     entries: Vec<(&'a str, Value<'a>)>,
 }
@@ -36,23 +40,25 @@ pub fn merge_notes(graph: &Graph, target: Target, hidden_args: &HiddenArgs) -> R
     let replaced: FxHashSet<_> = units.flat_map(|(lost, _)| lost).collect();
     let parts: Vec<_> = (graph.sources.par_iter().zip(&lost))
         .map(|(source, lost)| {
-            let exact_args = |name: &str, descriptor: &str| {
-                hidden_args.get(name).filter(|_| source.object.is_unit || !replaced.contains(&descriptor.as_bytes()))
+            let exact_args = |kernel: &KernelEntry| {
+                hidden_args.get(kernel.name).filter(|_| source.object.is_unit || !replaced.contains(&kernel.descriptor))
             };
             read(source.object.name, &source.notes, lost, exact_args)
         })
         .collect();
     let parts = parts.into_iter().collect::<Result<Vec<_>, _>>()?;
 
-    let mut section = Vec::new();
+    check_printf_ids(graph, &parts)?;
+    write_notes(graph, &parts, target).map_err(|error| Error::Write(error.to_string()))
+}
+
+fn write_notes(graph: &Graph, parts: &[Metadata], target: Target) -> io::Result<Vec<u8>> {
     let notes = || graph.sources.iter().flat_map(|source| &source.notes);
-    if notes().any(is_metadata) {
-        check_printf_ids(graph, &parts)?;
-        let contents = unite(parts, target).map_err(|error| Error::Write(error.to_string()))?;
-        write_note(&mut section, &Note { owner: OWNER, kind: NT_AMDGPU_METADATA, contents: &contents });
-    }
+    let mut section = if notes().any(is_metadata) { unite(parts, target)? } else { Vec::new() };
     let mut seen = FxHashSet::default();
-    notes().filter(|note| !is_metadata(note) && seen.insert(*note)).for_each(|note| write_note(&mut section, note));
+    for note in notes().filter(|note| !is_metadata(note) && seen.insert(*note)) {
+        write_note(&mut section, note.owner, note.kind, |bytes| bytes.write_all(note.contents))?;
+    }
     Ok(section)
 }
 
@@ -71,47 +77,46 @@ fn read<'a, 'h>(
     object: &str,
     notes: &[Note<'a>],
     lost: &FxHashSet<&[u8]>,
-    exact_args: impl Fn(&str, &str) -> Option<&'h Vec<HiddenArg>>,
+    exact_args: impl Fn(&KernelEntry) -> Option<&'h Vec<HiddenArg>>,
 ) -> Result<Metadata<'a>, Error> {
-    let malformed = |why: &dyn std::fmt::Display| Error::malformed(object, format!("its metadata note: {why}"));
+    let malformed = || Error::malformed(object, "its metadata note is damaged");
     let mut metadata = Metadata::default();
+    let mut kernels = Vec::new();
+    for note in notes.iter().filter(|note| is_metadata(note)) {
+        read_note(Reader(note.contents), &mut kernels, &mut metadata.entries).ok_or_else(malformed)?;
+    }
     // An object made by `ld -r` has a note from each of its parts, and those may repeat a weak kernel.
     let mut seen = FxHashSet::default();
-    for note in notes.iter().filter(|note| is_metadata(note)) {
-        let root = rmpv::decode::read_value_ref_with_max_depth(&mut { note.contents }, MAX_DEPTH);
-        let Value::Map(entries) = root.map_err(|error| malformed(&error))? else {
-            return Err(malformed(&"it is not a map"));
-        };
-        for (key, value) in entries {
-            let key = as_str(&key).ok_or_else(|| malformed(&"a key is not a string"))?;
-            let kernels = match value {
-                Value::Array(kernels) if key == KERNELS => kernels,
-                _ if key == KERNELS => return Err(malformed(&"its kernels are not a list")),
-                _ => {
-                    metadata.entries.push((key, value));
-                    continue;
-                }
-            };
-            for mut kernel in kernels {
-                let string = |key| field(&kernel, key).and_then(as_str);
-                let (name, descriptor) =
-                    string(".name").zip(string(".symbol")).ok_or_else(|| malformed(&"a kernel has no name"))?;
-                if lost.contains(descriptor.as_bytes()) || !seen.insert(descriptor) {
-                    continue;
-                }
-                if let Some(wanted) = exact_args(name, descriptor) {
-                    set_hidden_args(&mut kernel, wanted).map_err(|argument| Error::NoImplicitArguments {
-                        object: object.to_owned(),
-                        kernel: name.to_owned(),
-                        argument: argument.value_kind(),
-                    })?;
-                }
-                rmpv::encode::write_value_ref(&mut metadata.kernels.0, &kernel).map_err(|error| malformed(&error))?;
-                metadata.kernels.1 += 1;
-            }
-        }
+    for kernel in kernels.iter().filter(|kernel| !lost.contains(kernel.descriptor) && seen.insert(kernel.descriptor)) {
+        let entry = exact_args(kernel).map_or(Ok(kernel.bytes.into()), |wanted| kernel.with_hidden_args(wanted));
+        metadata.kernels.push(entry.map_err(|fault| match fault {
+            Fault::Malformed => malformed(),
+            Fault::NoPlaceFor(hidden) => Error::NoImplicitArguments {
+                object: object.to_owned(),
+                kernel: kernel.name.to_owned(),
+                argument: hidden.value_kind(),
+            },
+        })?);
     }
     Ok(metadata)
+}
+
+fn read_note<'a>(
+    mut reader: Reader<'a>,
+    kernels: &mut Vec<KernelEntry<'a>>,
+    entries: &mut Vec<(&'a str, Value<'a>)>,
+) -> Option<()> {
+    for _ in 0..reader.map_len()? {
+        let key = str::from_utf8(reader.string()?).ok()?;
+        if key != KERNELS {
+            entries.push((key, rmpv::decode::read_value_ref_with_max_depth(&mut reader.0, MAX_DEPTH).ok()?));
+            continue;
+        }
+        for _ in 0..reader.array_len()? {
+            kernels.push(KernelEntry::read(&mut reader)?);
+        }
+    }
+    Some(())
 }
 
 fn as_str<'a>(value: &Value<'a>) -> Option<&'a str> {
@@ -119,38 +124,6 @@ fn as_str<'a>(value: &Value<'a>) -> Option<&'a str> {
         Value::String(string) => string.into_str(),
         _ => None,
     }
-}
-
-fn field<'v, 'a>(map: &'v Value<'a>, name: &str) -> Option<&'v Value<'a>> {
-    let Value::Map(entries) = map else { return None };
-    entries.iter().find(|(key, _)| as_str(key) == Some(name)).map(|(_, value)| value)
-}
-
-fn value_kind<'a>(argument: &Value<'a>) -> Option<&'a str> {
-    field(argument, ".value_kind").and_then(as_str)
-}
-
-/// Makes `wanted` the kernel's optional hidden arguments, or returns one that it has no place for.
-fn set_hidden_args(kernel: &mut Value, wanted: &[HiddenArg]) -> Result<(), HiddenArg> {
-    let without_implicit_args = wanted.first().map_or(Ok(()), |&argument| Err(argument));
-    let Value::Map(entries) = kernel else { return without_implicit_args };
-    let Some((_, Value::Array(args))) = entries.iter_mut().find(|(key, _)| as_str(key) == Some(".args")) else {
-        return without_implicit_args;
-    };
-    let offset = |arg: &Value| field(arg, ".offset").and_then(Value::as_u64);
-    let Some(base) = args.iter().find(|arg| value_kind(arg) == Some("hidden_block_count_x")).and_then(offset) else {
-        return without_implicit_args;
-    };
-    args.retain(|arg| value_kind(arg).and_then(HiddenArg::from_value_kind).is_none());
-    args.extend(HiddenArg::ALL.iter().filter(|hidden| wanted.contains(hidden)).map(|hidden| {
-        Value::Map(vec![
-            (".offset".into(), base.saturating_add(hidden.offset()).into()),
-            (".size".into(), hidden.size().into()),
-            (".value_kind".into(), hidden.value_kind().into()),
-        ])
-    }));
-    args.sort_by_key(offset);
-    Ok(())
 }
 
 /// Code passes the runtime only a format's number, so two formats cannot share one.
@@ -176,8 +149,8 @@ fn check_printf_ids(graph: &Graph, parts: &[Metadata]) -> Result<(), Error> {
     Ok(())
 }
 
-/// Encodes the merged map. Lists are united; of any other value, the first stands.
-fn unite(parts: Vec<Metadata>, target: Target) -> std::io::Result<Vec<u8>> {
+/// Encodes the one metadata note. Lists are united; of any other value, the first stands.
+fn unite(parts: &[Metadata], target: Target) -> io::Result<Vec<u8>> {
     let encode = |value: &Value| {
         let mut bytes = Vec::new();
         rmpv::encode::write_value_ref(&mut bytes, value).map(|()| bytes)
@@ -199,27 +172,38 @@ fn unite(parts: Vec<Metadata>, target: Target) -> std::io::Result<Vec<u8>> {
     }
     entries.insert("amdhsa.target", target_id.as_str().into());
 
-    // The kernels are encoded already, so the two containers around them are written here.
-    const ARRAY32: u8 = 0xdd;
-    const MAP32: u8 = 0xdf;
-    let header = |marker: u8, count: usize| [marker].into_iter().chain((count as u32).to_be_bytes());
-    let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.kernels.0.len()).sum::<usize>() + 256);
-    bytes.extend(header(MAP32, entries.len() + 1));
-    bytes.extend(encode(&KERNELS.into())?);
-    bytes.extend(header(ARRAY32, parts.iter().map(|part| part.kernels.1).sum()));
-    parts.iter().for_each(|part| bytes.extend_from_slice(&part.kernels.0));
-    for (&key, value) in &entries {
-        bytes.extend(encode(&key.into())?);
-        bytes.extend(encode(value)?);
-    }
-    Ok(bytes)
+    let mut section = Vec::new();
+    write_note(&mut section, OWNER, NT_AMDGPU_METADATA, |bytes| {
+        let kernels = || parts.iter().flat_map(|part| &part.kernels);
+        bytes.reserve(kernels().map(|kernel| kernel.len()).sum::<usize>() + 4096);
+        rmp::encode::write_map_len(bytes, entries.len() as u32 + 1)?;
+        rmp::encode::write_str(bytes, KERNELS)?;
+        rmp::encode::write_array_len(bytes, kernels().count() as u32)?;
+        kernels().for_each(|kernel| bytes.extend_from_slice(kernel));
+        for (key, value) in &entries {
+            rmp::encode::write_str(bytes, key)?;
+            rmpv::encode::write_value_ref(bytes, value)?;
+        }
+        Ok(())
+    })?;
+    Ok(section)
 }
 
-fn write_note(section: &mut Vec<u8>, note: &Note) {
-    let owner = [note.owner, b"\0"].concat();
-    section.extend([owner.len() as u32, note.contents.len() as u32, note.kind].into_iter().flat_map(u32::to_le_bytes));
-    for part in [&owner, note.contents] {
-        section.extend_from_slice(part);
-        section.resize(section.len().next_multiple_of(4), 0);
-    }
+/// Appends a note whose contents `fill` appends.
+fn write_note(
+    section: &mut Vec<u8>,
+    owner: &[u8],
+    kind: u32,
+    fill: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
+) -> io::Result<()> {
+    let size_field = section.len() + 4;
+    section.extend([owner.len() as u32 + 1, 0, kind].into_iter().flat_map(u32::to_le_bytes));
+    section.extend_from_slice(owner);
+    let start = (section.len() + 1).next_multiple_of(4);
+    section.resize(start, 0);
+    fill(section)?;
+    let size = (section.len() - start) as u32;
+    section[size_field..][..4].copy_from_slice(&size.to_le_bytes());
+    section.resize(section.len().next_multiple_of(4), 0);
+    Ok(())
 }

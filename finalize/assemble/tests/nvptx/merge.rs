@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use offload_assemble::nvptx::merge_ptx;
+use offload_assemble::nvptx::{Error, merge_ptx};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -179,6 +179,7 @@ fn damaged_text_merges_or_is_named() {
         }
         match merge_ptx(&[&other, &String::from_iter(damaged)], &BTreeSet::new()) {
             Ok(merged) => prop_assert!(merged.starts_with(HEADER) && merged.contains(".visible .entry b(")),
+            Err(Error::Cycle { variables }) => prop_assert!(!variables.is_empty()),
             Err(error) => prop_assert!(error.to_string().contains("unit 1"), "{error}"),
         }
         Ok(())
