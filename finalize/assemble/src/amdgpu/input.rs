@@ -38,7 +38,7 @@ pub struct Group<'a> {
     pub members: Vec<usize>,
 }
 
-/// A parsed object. Section and symbol numbers are the file's own.
+/// A parsed object. Section numbers are the file's own.
 pub struct Input<'a> {
     pub object: Object<'a>,
     pub target: Target,
@@ -46,6 +46,8 @@ pub struct Input<'a> {
     pub symbols: Vec<Symbol<'a>>,
     pub groups: Vec<Group<'a>>,
     pub notes: Vec<Note<'a>>,
+    /// Where each symbol of the file is in `symbols`.
+    symbol_positions: Vec<Option<u32>>,
     name_budget: usize,
     decompression_budget: u64,
 }
@@ -65,13 +67,14 @@ impl<'a> Input<'a> {
             symbols: Vec::new(),
             groups: Vec::new(),
             notes: Vec::new(),
+            symbol_positions: Vec::new(),
             name_budget: object.bytes.len().saturating_mul(MAX_NAME_OVERLAP),
             decompression_budget: MAX_DECOMPRESSED,
         };
         let sections = header.sections(LE, object.bytes)?;
         let symbols = sections.symbols(LE, object.bytes, elf::SHT_SYMTAB)?;
         input.read_sections(&sections)?;
-        input.read_symbols(&symbols)?;
+        input.read_symbols(&sections, &symbols)?;
         for (index, section) in sections.iter().enumerate() {
             input.read_links(index, section).map_err(|why| format!("{}: {why}", text(input.sections[index].name)))?;
         }
@@ -84,6 +87,7 @@ impl<'a> Input<'a> {
     }
 
     fn read_sections(&mut self, table: &SectionTable<'a>) -> Parsed<()> {
+        self.sections.reserve(table.len());
         let mut unclaimed = self.object.bytes.len();
         for header in table.iter() {
             let name = self.name(table.section_name(LE, header)?)?;
@@ -142,10 +146,21 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
-    fn read_symbols(&mut self, table: &SymbolTable<'a>) -> Parsed<()> {
+    fn read_symbols(&mut self, sections: &SectionTable<'a>, table: &SymbolTable<'a>) -> Parsed<()> {
         let section_count = self.sections.len();
-        self.symbols.reserve(table.len());
+        let mut is_used = vec![false; table.len()];
+        for relocations in sections.iter().filter_map(|section| section.rela(LE, self.object.bytes).ok()?) {
+            let numbers = relocations.0.iter().map(|relocation| relocation.r_sym(LE, false) as usize);
+            numbers.for_each(|number| is_used.get_mut(number).into_iter().for_each(|is_used| *is_used = true));
+        }
+        self.symbol_positions = vec![None; table.len()];
         for (index, raw) in table.enumerate() {
+            // Most symbols are resource counts that only the assembler needed.
+            let is_constant = index.0 == 0 || (raw.is_local() && raw.is_absolute(LE));
+            if is_constant && !is_used[index.0] {
+                continue;
+            }
+            self.symbol_positions[index.0] = Some(self.symbols.len() as u32);
             let mut symbol = Symbol {
                 name: b"",
                 binding: match raw.st_bind() {
@@ -161,8 +176,7 @@ impl<'a> Input<'a> {
                 size: raw.st_size(LE),
                 object: 0,
             };
-            // Most symbols are resource counts that only the assembler needed. Without a name they are not written.
-            if index.0 == 0 || (symbol.binding == Binding::Local && raw.is_absolute(LE)) {
+            if is_constant {
                 self.symbols.push(symbol);
                 continue;
             }
@@ -206,7 +220,8 @@ impl<'a> Input<'a> {
         if let Some((relocations, _)) = header.rela(LE, bytes)? {
             self.read_relocations(header.sh_info(LE) as usize, relocations)?;
         } else if let Some((flags, members)) = header.group(LE, bytes)? {
-            let signature = self.symbols.get(header.sh_info(LE) as usize).ok_or("its signature does not exist")?.name;
+            let signature = self.symbol_positions.get(header.sh_info(LE) as usize).copied().flatten();
+            let signature = self.symbols[signature.ok_or("its signature does not exist")? as usize].name;
             let members: Vec<_> = members.iter().map(|member| member.get(LE) as usize).collect();
             if members.iter().any(|&member| member >= self.sections.len()) {
                 return Err("a member does not exist".into());
@@ -243,9 +258,10 @@ impl<'a> Input<'a> {
             if offset.saturating_add(kind.width() as u64) > section.data.len() as u64 {
                 return Err(format!("the relocation at {offset:#x} is outside its section").into());
             }
-            if symbol >= self.symbols.len() {
+            let Some(&Some(symbol)) = self.symbol_positions.get(symbol) else {
                 return Err(format!("the relocation at {offset:#x} has a symbol that does not exist").into());
-            }
+            };
+            let symbol = symbol as usize;
             section.relocations.push(Relocation { offset, kind, symbol, addend: raw.r_addend.get(LE) });
         }
         Ok(())

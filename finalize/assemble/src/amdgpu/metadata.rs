@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 
 use offload_targets::amdgpu::{HiddenArg, TRIPLE};
 use rayon::prelude::*;
@@ -21,19 +20,21 @@ const NT_AMDGPU_METADATA: u32 = 32;
 const KERNELS: &str = "amdhsa.kernels";
 const MAX_DEPTH: usize = 128;
 
+/// Bytes in parts, most of them borrowed from the objects, so that they are copied only into the output.
+pub type Pieces<'a> = Vec<Cow<'a, [u8]>>;
 type HiddenArgs = BTreeMap<String, Vec<HiddenArg>>;
 
 /// One object's metadata.
 #[derive(Default)]
 struct Metadata<'a> {
     /// The encoded entries of the kernels that stay.
-    kernels: Vec<Cow<'a, [u8]>>,
+    kernels: Pieces<'a>,
     /// The other top-level entries.
     entries: Vec<(&'a str, Value<'a>)>,
 }
 
 /// The contents of the output's `.note` section.
-pub fn merge_notes(graph: &Graph, target: Target, hidden_args: &HiddenArgs) -> Result<Vec<u8>, Error> {
+pub fn merge_notes<'a>(graph: &Graph<'a>, target: Target, hidden_args: &HiddenArgs) -> Result<Pieces<'a>, Error> {
     let lost: Vec<_> = (0..graph.sources.len()).map(|object| lost_descriptors(graph, object)).collect();
     // Hidden arguments were worked out for a unit's code, and say nothing of a user's kernel that replaced it.
     let units = lost.iter().zip(&graph.sources).filter(|(_, source)| source.object.is_unit);
@@ -49,15 +50,16 @@ pub fn merge_notes(graph: &Graph, target: Target, hidden_args: &HiddenArgs) -> R
     let parts = parts.into_iter().collect::<Result<Vec<_>, _>>()?;
 
     check_printf_ids(graph, &parts)?;
-    write_notes(graph, &parts, target).map_err(|error| Error::Write(error.to_string()))
-}
 
-fn write_notes(graph: &Graph, parts: &[Metadata], target: Target) -> io::Result<Vec<u8>> {
+    let mut section = Vec::new();
     let notes = || graph.sources.iter().flat_map(|source| &source.notes);
-    let mut section = if notes().any(is_metadata) { unite(parts, target)? } else { Vec::new() };
+    if notes().any(is_metadata) {
+        let contents = unite(parts, target).map_err(|error| Error::Write(error.to_string()))?;
+        add_note(&mut section, OWNER, NT_AMDGPU_METADATA, contents);
+    }
     let mut seen = FxHashSet::default();
     for note in notes().filter(|note| !is_metadata(note) && seen.insert(*note)) {
-        write_note(&mut section, note.owner, note.kind, |bytes| bytes.write_all(note.contents))?;
+        add_note(&mut section, note.owner, note.kind, vec![note.contents.into()]);
     }
     Ok(section)
 }
@@ -149,8 +151,8 @@ fn check_printf_ids(graph: &Graph, parts: &[Metadata]) -> Result<(), Error> {
     Ok(())
 }
 
-/// Encodes the one metadata note. Lists are united; of any other value, the first stands.
-fn unite(parts: &[Metadata], target: Target) -> io::Result<Vec<u8>> {
+/// Encodes the merged map. Lists are united; of any other value, the first stands.
+fn unite<'a>(parts: Vec<Metadata<'a>>, target: Target) -> std::io::Result<Pieces<'a>> {
     let encode = |value: &Value| {
         let mut bytes = Vec::new();
         rmpv::encode::write_value_ref(&mut bytes, value).map(|()| bytes)
@@ -172,38 +174,24 @@ fn unite(parts: &[Metadata], target: Target) -> io::Result<Vec<u8>> {
     }
     entries.insert("amdhsa.target", target_id.as_str().into());
 
-    let mut section = Vec::new();
-    write_note(&mut section, OWNER, NT_AMDGPU_METADATA, |bytes| {
-        let kernels = || parts.iter().flat_map(|part| &part.kernels);
-        bytes.reserve(kernels().map(|kernel| kernel.len()).sum::<usize>() + 4096);
-        rmp::encode::write_map_len(bytes, entries.len() as u32 + 1)?;
-        rmp::encode::write_str(bytes, KERNELS)?;
-        rmp::encode::write_array_len(bytes, kernels().count() as u32)?;
-        kernels().for_each(|kernel| bytes.extend_from_slice(kernel));
-        for (key, value) in &entries {
-            rmp::encode::write_str(bytes, key)?;
-            rmpv::encode::write_value_ref(bytes, value)?;
-        }
-        Ok(())
-    })?;
-    Ok(section)
+    let (mut head, mut tail) = (Vec::new(), Vec::new());
+    rmp::encode::write_map_len(&mut head, entries.len() as u32 + 1)?;
+    rmp::encode::write_str(&mut head, KERNELS)?;
+    rmp::encode::write_array_len(&mut head, parts.iter().map(|part| part.kernels.len() as u32).sum())?;
+    for (key, value) in &entries {
+        rmp::encode::write_str(&mut tail, key)?;
+        rmpv::encode::write_value_ref(&mut tail, value)?;
+    }
+    let kernels = parts.into_iter().flat_map(|part| part.kernels);
+    Ok([head.into()].into_iter().chain(kernels).chain([tail.into()]).collect())
 }
 
-/// Appends a note whose contents `fill` appends.
-fn write_note(
-    section: &mut Vec<u8>,
-    owner: &[u8],
-    kind: u32,
-    fill: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
-) -> io::Result<()> {
-    let size_field = section.len() + 4;
-    section.extend([owner.len() as u32 + 1, 0, kind].into_iter().flat_map(u32::to_le_bytes));
-    section.extend_from_slice(owner);
-    let start = (section.len() + 1).next_multiple_of(4);
-    section.resize(start, 0);
-    fill(section)?;
-    let size = (section.len() - start) as u32;
-    section[size_field..][..4].copy_from_slice(&size.to_le_bytes());
-    section.resize(section.len().next_multiple_of(4), 0);
-    Ok(())
+fn add_note<'a>(section: &mut Pieces<'a>, owner: &[u8], kind: u32, contents: Pieces<'a>) {
+    let size: usize = contents.iter().map(|piece| piece.len()).sum();
+    let mut header = [owner.len() as u32 + 1, size as u32, kind].map(u32::to_le_bytes).concat();
+    header.extend_from_slice(owner);
+    header.resize((header.len() + 1).next_multiple_of(4), 0);
+    section.push(header.into());
+    section.extend(contents);
+    section.push(vec![0; size.next_multiple_of(4) - size].into());
 }

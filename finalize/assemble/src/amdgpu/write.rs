@@ -6,6 +6,7 @@ use object::{LittleEndian as LE, elf};
 use super::Error;
 use super::graph::Graph;
 use super::layout::{self, Contents, Layout, Output, Table};
+use super::metadata::Pieces;
 use super::relocate::Dynamic;
 use super::symbol_tables::{Encoder, SymbolTables};
 use super::target::{ELFOSABI_AMDGPU_HSA, Target};
@@ -16,13 +17,13 @@ const DYNAMIC_ENTRIES: usize = 14;
 struct Writer<'w, 'a> {
     encoder: Encoder,
     graph: &'w Graph<'a>,
-    notes: &'w [u8],
+    notes: &'w Pieces<'w>,
     dynamic: &'w Dynamic,
     symbols: SymbolTables,
     section_names: Vec<u8>,
 }
 
-pub fn code_object(graph: &Graph, target: Target, notes: &[u8], dynamic: &Dynamic) -> Result<Vec<u8>, Error> {
+pub fn code_object(graph: &Graph, target: Target, notes: &Pieces, dynamic: &Dynamic) -> Result<Vec<u8>, Error> {
     let encoder = Encoder::new(LE, true, elf::EM_AMDGPU);
     let symbols = SymbolTables::new(encoder, graph, &dynamic.imports);
     let mut writer = Writer { encoder, graph, notes, dynamic, symbols, section_names: vec![0] };
@@ -41,7 +42,12 @@ impl<'a> Writer<'_, 'a> {
         let relocations = self.dynamic.relocation_count(self.graph);
         // With each table, its number of entries, or of bytes if it has no entries.
         let tables = [
-            (Table::Notes, ".note", plain(elf::SHT_NOTE, elf::SHF_ALLOC, 4), self.notes.len()),
+            (
+                Table::Notes,
+                ".note",
+                plain(elf::SHT_NOTE, elf::SHF_ALLOC, 4),
+                self.notes.iter().map(|piece| piece.len()).sum(),
+            ),
             (Table::DynamicSymbols, ".dynsym", e.dynsym_section_header(0, 1), symbols.dynamic.count() as usize),
             (Table::GnuHash, ".gnu.hash", e.gnu_hash_section_header(0), symbols.gnu_hash.len()),
             (Table::Hash, ".hash", e.hash_section_header(0), symbols.hash.len() / 4),
@@ -148,7 +154,7 @@ impl<'a> Writer<'_, 'a> {
     fn write_table(&self, table: Table, layout: &Layout, file: &mut Vec<u8>) -> Result<(), Error> {
         let Self { encoder, graph, symbols, dynamic, .. } = self;
         match table {
-            Table::Notes => file.extend_from_slice(self.notes),
+            Table::Notes => self.notes.iter().for_each(|piece| file.extend_from_slice(piece)),
             Table::DynamicSymbols => symbols.dynamic.write(*encoder, graph, layout, file),
             Table::GnuHash => file.extend_from_slice(&symbols.gnu_hash),
             Table::Hash => file.extend_from_slice(&symbols.hash),
