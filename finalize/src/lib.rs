@@ -1,1 +1,111 @@
 //! Turns a Program and a target into an image.
+//!
+//! ```text
+//! resolve ▸ select ▸ split ▸ [ extract ▸ specialize ▸ optimise ▸ check ▸ generate code ] ▸ assemble ▸ verify
+//!                            └─────────── one unit a task, in parallel, cached ────────┘
+//! ```
+
+mod amdgpu;
+mod backend;
+mod bind;
+mod cache;
+mod calls_left;
+mod fold;
+mod image;
+mod job;
+mod nvptx;
+mod pipeline;
+mod select;
+mod split;
+mod trace;
+mod unit;
+mod why;
+
+use std::sync::OnceLock;
+
+use offload_linker::{Error, Libraries, LibraryPaths, Program, Result, Toolbox, Workspaces};
+use offload_targets::Target;
+use rayon::prelude::*;
+
+pub use cache::{Cache, CacheStats};
+pub use calls_left::CallLeft;
+pub use image::{Format, Image};
+pub use job::{Job, Observer};
+pub use trace::Step;
+pub use why::Need;
+
+use crate::backend::Parts;
+use crate::cache::Key;
+use crate::select::Selection;
+use crate::unit::Compiler;
+
+/// Finalizes Programs. It keeps libraries indexed and target machines warm, and works on rayon's current pool.
+pub struct Finalizer {
+    /// What links need.
+    pub toolbox: Toolbox,
+    /// The cache, unless it is off.
+    pub cache: Option<Cache>,
+    cuda: OnceLock<nvptx::Tools>,
+}
+
+impl Finalizer {
+    /// Nothing is looked for or opened until it is needed.
+    pub fn new(paths: LibraryPaths, cache: Option<Cache>) -> Self {
+        let (libraries, workspaces) = (Libraries::new(paths), Workspaces::default());
+        Self {
+            toolbox: Toolbox { libraries, workspaces, read_object: backend::read_object },
+            cache,
+            cuda: OnceLock::new(),
+        }
+    }
+
+    /// The image, if the cache has it. This touches neither LLVM nor the pool.
+    pub fn cached(&self, program: &Program, job: &Job) -> Option<Image> {
+        self.cache.as_ref().filter(|_| job.temporaries.is_none())?.get(&self.image_key(program, job))
+    }
+
+    /// Builds the image, from cached units where there are any.
+    pub fn build(&self, program: &Program, job: &Job) -> Result<Image> {
+        let linked = job.timed("resolve", || program.resolve(job.target, job.options, &self.toolbox))?;
+        let (backend, format) = (backend::of(job.target), job.format.checked_for(job.target)?);
+        bind::check(&linked, job.options)?;
+        let (selection, units) = job.timed("split", || {
+            let selection = Selection::new(&linked, job)?;
+            let units = split::into_units(
+                &linked,
+                &selection,
+                job.options,
+                backend.must_stay_whole(&linked, job) || !format.is_loadable(),
+            );
+            Ok::<_, Error>((selection, units))
+        })?;
+        let compiler = Compiler { finalizer: self, linked: &linked, job, backend };
+        let compiled = job.timed("compile", || compiler.compile_all(&units));
+        self.cache.iter().for_each(|cache| _ = cache.settle());
+        let compiled = compiled?;
+
+        let parts = Parts { linked: &linked, selection: &selection, units: &compiled, job };
+        let mut image = Image::of_parts(&parts);
+        if format.is_loadable() {
+            job.timed("assemble", || backend.assemble(self, &parts, &mut image))?;
+            image.report = Some(job.timed("verify", || backend.verify(&parts, &image))?);
+        } else {
+            image.data = compiled.into_par_iter().flat_map_iter(|unit| unit.code).collect();
+        }
+        if let Some(cache) = &self.cache {
+            job.timed("store", || cache.put(&self.image_key(program, job), &image));
+        }
+        Ok(image)
+    }
+
+    /// Covers the inputs and all around them that a build reads.
+    fn image_key(&self, program: &Program, job: &Job) -> Key {
+        let libraries = self.toolbox.libraries.fingerprint(job.target.vendor());
+        let tools = matches!(job.target, Target::Nvptx(_)).then(|| self.cuda().fingerprint());
+        Key::new("image", &(job.target, job.format, job.options, job.imports, libraries, tools), program.digest())
+    }
+
+    fn cuda(&self) -> &nvptx::Tools {
+        self.cuda.get_or_init(|| nvptx::Tools::find(&self.toolbox.libraries))
+    }
+}

@@ -1,1 +1,56 @@
-//! Links inputs into a Program.
+//! Links inputs into a [`Program`], and resolves a Program for a target.
+//!
+//! No module is ever merged with another. A Program is its inputs' bitcode as it came; [`Program::resolve`] picks the
+//! modules for a target, resolves their symbols and finds what the kernels reach, which gives a [`Linked`] graph.
+//! [`Linked::extract`] then reads any closed part of that graph into a module of its own, on any thread, lifting
+//! generic code and upgrading attributes on the way.
+
+mod amdgpu;
+mod copier;
+mod error;
+mod extract;
+mod facts;
+mod graph;
+mod input;
+mod libraries;
+mod math;
+mod numerics;
+mod nvptx;
+mod options;
+mod program;
+mod reach;
+mod resolve;
+mod roots;
+mod saved;
+mod source;
+mod summary;
+mod upgrade;
+mod vendor;
+mod workspace;
+
+pub use error::{Error, ErrorKind, Result};
+pub use extract::{Body, Item, Plan};
+pub use facts::Use;
+pub use graph::{Definition, Edge, Export, Linked, Structor, Symbol, SymbolId};
+pub use input::{Input, Object, Pull};
+pub use libraries::{Libraries, LibraryPaths, file_fingerprint};
+pub use nvptx::STATED_PTX_VERSION;
+pub use options::{Binding, Constant, Numerics, Options};
+pub use program::{ObjectSymbols, Program, Toolbox};
+pub use resolve::Extraction;
+pub use saved::is_saved_program;
+pub use source::Source;
+pub use summary::{GlobalInfo, GlobalKind, Summary};
+pub use vendor::Settings;
+pub use workspace::{Workspace, Workspaces};
+
+/// What generic code calls to ask for the wave size, so that no optimiser answers before the target is known.
+pub const WAVE_SIZE_QUERY: &str = "offload.wave.size";
+/// What generic code calls to ask about the target; its third argument is the question.
+pub const PREDICATE_QUERY: &str = "llvm.spv.named.boolean.spec.constant";
+/// A kind of metadata for passes of ours to leave notes in.
+pub const SCRATCH_METADATA: &str = "offload.note";
+/// The address space of LDS and of shared memory, for both vendors.
+pub const SHARED_SPACE: u32 = 3;
+/// The passes that need no target.
+pub const SIMPLIFY: &str = "thinlto-pre-link<O3>";

@@ -81,7 +81,8 @@ impl Attributes {
 
     /// All of them.
     pub fn all(self) -> Vec<Attribute> {
-        let count = self.pick::<unsafe extern "C" fn(_, _) -> _>(LLVMGetAttributeCountAtIndex, LLVMGetCallSiteAttributeCount);
+        let count =
+            self.pick::<unsafe extern "C" fn(_, _) -> _>(LLVMGetAttributeCountAtIndex, LLVMGetCallSiteAttributeCount);
         let get = self.pick::<unsafe extern "C" fn(_, _, _)>(LLVMGetAttributesAtIndex, LLVMGetCallSiteAttributes);
         let mut all = vec![Attribute(null_mut()); unsafe { count(self.owner.0, self.index) } as usize];
         unsafe { get(self.owner.0, self.index, all.as_mut_ptr().cast()) };
@@ -90,7 +91,8 @@ impl Attributes {
 
     /// This one of LLVM's own attributes.
     pub fn get(self, name: &str) -> Option<Attribute> {
-        let get = self.pick::<unsafe extern "C" fn(_, _, _) -> _>(LLVMGetEnumAttributeAtIndex, LLVMGetCallSiteEnumAttribute);
+        let get =
+            self.pick::<unsafe extern "C" fn(_, _, _) -> _>(LLVMGetEnumAttributeAtIndex, LLVMGetCallSiteEnumAttribute);
         let raw = unsafe { get(self.owner.0, self.index, kind_named(name)) };
         (!raw.is_null()).then_some(Attribute(raw))
     }
@@ -102,8 +104,10 @@ impl Attributes {
 
     /// The value of a string attribute.
     pub fn string<'a>(self, key: &str) -> Option<Cow<'a, str>> {
-        let get =
-            self.pick::<unsafe extern "C" fn(_, _, _, _) -> _>(LLVMGetStringAttributeAtIndex, LLVMGetCallSiteStringAttribute);
+        let get = self.pick::<unsafe extern "C" fn(_, _, _, _) -> _>(
+            LLVMGetStringAttributeAtIndex,
+            LLVMGetCallSiteStringAttribute,
+        );
         let raw = unsafe { get(self.owner.0, self.index, key.as_ptr().cast(), key.len() as u32) };
         if raw.is_null() { None } else { Attribute(raw).as_string().map(|(_, value)| value) }
     }

@@ -28,10 +28,10 @@ impl Builder {
         }
     }
 
-    /// A direct call, in the callee's convention.
-    pub fn call(&self, callee: Function, arguments: &[Value]) -> Call {
+    /// A direct call in the callee's convention, as if it had the type `ty`.
+    pub fn call_as(&self, ty: Type, callee: Function, arguments: &[Value]) -> Call {
         let (list, count) = (arguments.as_ptr().cast_mut().cast(), arguments.len() as u32);
-        let raw = unsafe { LLVMBuildCall2(self.0, callee.value_type().0, callee.raw(), list, count, UNNAMED) };
+        let raw = unsafe { LLVMBuildCall2(self.0, ty.0, callee.raw(), list, count, UNNAMED) };
         let call = Call(Instruction(Value(raw)));
         call.set_convention(callee.convention());
         call

@@ -128,8 +128,9 @@ impl Context {
         text.push(0);
         // The parser finds local values by name.
         unsafe { LLVMContextSetDiscardValueNames(context.raw(), 0) };
-        context
-            .call(|error| unsafe { ffi::offload_parse_text(context.raw(), Slice::of(&text[..size]), &mut raw, error) })?;
+        context.call(|error| unsafe {
+            ffi::offload_parse_text(context.raw(), Slice::of(&text[..size]), &mut raw, error)
+        })?;
         Ok(Module::own(&context, raw, None))
     }
 

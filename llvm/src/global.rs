@@ -1,7 +1,7 @@
 //! Functions, variables and aliases.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::ptr::null_mut;
 
 use llvm_sys::core::*;
@@ -92,6 +92,24 @@ impl Global {
             LLVMCommonLinkage => Linkage::Common,
             _ => Linkage::External,
         }
+    }
+
+    /// Whether the linker may replace it with a definition that means something else.
+    pub fn is_interposable(self) -> bool {
+        matches!(
+            unsafe { LLVMGetLinkage(self.raw()) },
+            LLVMLinkage::LLVMWeakAnyLinkage | LLVMLinkage::LLVMLinkOnceAnyLinkage
+        )
+    }
+
+    /// Whether a definition may come from outside the image.
+    pub fn has_default_visibility(self) -> bool {
+        unsafe { LLVMGetVisibility(self.raw()) == LLVMVisibility::LLVMDefaultVisibility }
+    }
+
+    /// Whether nothing outside the image can see it.
+    pub fn is_hidden(self) -> bool {
+        unsafe { LLVMGetVisibility(self.raw()) == LLVMVisibility::LLVMHiddenVisibility }
     }
 
     /// Sets its linkage and visibility. Nothing but a symbol of default visibility can come from another image.
@@ -236,7 +254,8 @@ impl Function {
 
     /// The direct calls to it.
     pub fn call_sites(self) -> Vec<Call> {
-        let mut calls: Vec<_> = self.users().filter_map(Value::as_call).filter(|it| it.callee() == Some(self)).collect();
+        let mut calls: Vec<_> =
+            self.users().filter_map(Value::as_call).filter(|it| it.callee() == Some(self)).collect();
         calls.dedup();
         calls
     }
@@ -303,11 +322,6 @@ impl Variable {
     /// Sets its alignment.
     pub fn set_alignment(self, bytes: u32) {
         unsafe { LLVMSetAlignment(self.raw(), bytes) }
-    }
-
-    /// Puts it in a section.
-    pub fn set_section(self, name: &CStr) {
-        unsafe { LLVMSetSection(self.raw(), name.as_ptr()) }
     }
 }
 

@@ -111,9 +111,14 @@ impl Instruction {
         unsafe { LLVMSetAtomicSyncScopeID(self.raw(), scope) }
     }
 
-    /// Attaches metadata.
-    pub fn set_metadata(self, kind: u32, node: Value) {
-        unsafe { LLVMSetMetadata(self.raw(), kind, node.0) }
+    /// The metadata of this kind that is attached to it.
+    pub fn metadata(self, kind: u32) -> Option<Value> {
+        Value::new(unsafe { LLVMGetMetadata(self.raw(), kind) })
+    }
+
+    /// Attaches metadata, or removes it.
+    pub fn set_metadata(self, kind: u32, node: Option<Value>) {
+        unsafe { LLVMSetMetadata(self.raw(), kind, node.map_or(std::ptr::null_mut(), Value::raw)) }
     }
 
     /// The type that an `alloca` makes room for.

@@ -30,7 +30,7 @@ pub use context::{Context, Error};
 pub use global::{Alias, Function, Global, Linkage, Variable, Visibility};
 pub use instruction::{Block, Call, FastMath, Instruction, Location};
 pub use llvm_sys::LLVMOpcode as Opcode;
-pub use machine::{Machine, Output, set_process_options};
+pub use machine::{Machine, Output, process_options, set_process_options};
 pub use module::Module;
 pub use mover::{Mover, Rules};
 pub use types::{Type, TypeKind};

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 
 use crate::ffi::{self, Opaque, Slice, Status};
 use crate::{Error, Function, Module};
@@ -64,7 +65,9 @@ impl Machine {
     /// Runs a pipeline of function passes on one function.
     pub fn optimize_function(&self, module: &Module, function: Function, pipeline: &str) -> Result<(), Error> {
         let (raw, pipeline) = (module.raw(), Slice::of(pipeline));
-        module.context().call(|error| unsafe { ffi::offload_run_passes(self.raw, raw, function.raw(), pipeline, error) })
+        module
+            .context()
+            .call(|error| unsafe { ffi::offload_run_passes(self.raw, raw, function.raw(), pipeline, error) })
     }
 
     /// Generates code, which changes the module. `wants` is asked about each pass in turn, by the name that
@@ -84,10 +87,18 @@ impl Machine {
     }
 }
 
+static PROCESS_OPTIONS: OnceLock<Vec<String>> = OnceLock::new();
+
+/// What [`set_process_options`] was given.
+pub fn process_options() -> &'static [String] {
+    PROCESS_OPTIONS.get().map_or(&[], Vec::as_slice)
+}
+
 /// Sets LLVM's own options, as `-mllvm` does. They hold for the whole process, and some make LLVM print or exit,
 /// so this is for programs, before any other work.
 pub fn set_process_options(options: &[String]) -> Result<(), Error> {
     ffi::initialize();
+    PROCESS_OPTIONS.set(options.to_vec()).map_err(|_| Error("LLVM's options can be set only once".into()))?;
     let arguments = std::iter::once("-mllvm").chain(options.iter().map(String::as_str)).map(CString::new);
     let arguments: Vec<_> = arguments.collect::<Result<_, _>>().map_err(|error| Error(error.to_string()))?;
     let pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();

@@ -11,7 +11,7 @@ use llvm_sys::prelude::*;
 use llvm_sys::target::*;
 
 use crate::ffi::{self, walk};
-use crate::{Alias, Context, Error, Function, Global, Type, Value, Variable};
+use crate::{Alias, Context, Error, Function, Global, Linkage, Type, Value, Variable, Visibility};
 
 /// An LLVM module.
 pub struct Module {
@@ -49,6 +49,14 @@ impl Module {
     /// Its target triple.
     pub fn triple(&self) -> String {
         unsafe { CStr::from_ptr(LLVMGetTarget(self.raw)) }.to_string_lossy().into_owned()
+    }
+
+    /// Gives it the triple and the data layout of another.
+    pub fn copy_target(&self, from: &Module) {
+        unsafe {
+            LLVMSetTarget(self.raw, LLVMGetTarget(from.raw));
+            LLVMSetModuleDataLayout(self.raw, LLVMGetModuleDataLayout(from.raw));
+        }
     }
 
     /// The bytes that a value of this type takes in memory, or 0 if it has no size.
@@ -108,12 +116,34 @@ impl Module {
         function
     }
 
+    /// The function of this name, which is declared if there is none.
+    pub fn declare(&self, name: &str, result: Type, parameters: &[Type]) -> Function {
+        self.function(name).unwrap_or_else(|| self.add_function(name, result.function(parameters, false)))
+    }
+
     /// Declares a variable. LLVM adds a suffix if the name is taken.
     pub fn add_variable(&self, name: &str, ty: Type, address_space: u32) -> Variable {
         let raw = unsafe { LLVMAddGlobalInAddressSpace(self.raw, ty.0, c"".as_ptr(), address_space) };
         let variable = Variable(Global(Value(raw)));
         variable.set_name(name);
         variable
+    }
+
+    /// Defines one of the lists that LLVM knows by name, such as `llvm.used`, unless it would be empty.
+    pub fn add_list(&self, name: &str, element: Type, entries: &[Value]) {
+        if !entries.is_empty() {
+            let list = self.add_variable(name, element.array(entries.len() as u64), 1);
+            list.set_initializer(list.value_type().aggregate(entries));
+            list.set_linkage(Linkage::Appending, Visibility::Default);
+            if name.ends_with("used") {
+                unsafe { LLVMSetSection(list.raw(), c"llvm.metadata".as_ptr()) }
+            }
+        }
+    }
+
+    /// Removes all debug info.
+    pub fn strip_debug_info(&self) {
+        unsafe { llvm_sys::debuginfo::LLVMStripModuleDebugInfo(self.raw) };
     }
 
     /// Defines an alias.
@@ -153,7 +183,9 @@ impl Module {
     pub fn add_flag(&self, name: &str, value: Value) {
         if self.flag(name).is_none() {
             let behavior = LLVMModuleFlagBehavior::LLVMModuleFlagBehaviorWarning;
-            unsafe { LLVMAddModuleFlag(self.raw, behavior, name.as_ptr().cast(), name.len(), LLVMValueAsMetadata(value.0)) }
+            unsafe {
+                LLVMAddModuleFlag(self.raw, behavior, name.as_ptr().cast(), name.len(), LLVMValueAsMetadata(value.0))
+            }
         }
     }
 

@@ -36,7 +36,11 @@ impl<'r, R: Rules> Mover<'r, R> {
         unsafe extern "C" fn map_type<R: Rules>(rules: Opaque, ty: LLVMTypeRef) -> LLVMTypeRef {
             unsafe { &*rules.cast::<R>() }.map_type(Type(ty)).0
         }
-        unsafe extern "C" fn map_constant<R: Rules>(rules: Opaque, raw: Opaque, constant: LLVMValueRef) -> LLVMValueRef {
+        unsafe extern "C" fn map_constant<R: Rules>(
+            rules: Opaque,
+            raw: Opaque,
+            constant: LLVMValueRef,
+        ) -> LLVMValueRef {
             let mover = ManuallyDrop::new(Mover { raw, rules: PhantomData });
             unsafe { &*rules.cast::<R>() }.map_constant(&mover, Value(constant)).map_or(null_mut(), Value::raw)
         }

@@ -135,6 +135,11 @@ impl Value {
         ffi::walk(unsafe { LLVMGetFirstUse(self.0) }, LLVMGetNextUse).map(|it| Value(unsafe { LLVMGetUser(it) }))
     }
 
+    /// Whether an instruction or a global uses it; a constant that nothing uses does not count.
+    pub fn is_used(self) -> bool {
+        self.users().any(|user| !user.is_compound_constant() || user.is_used())
+    }
+
     /// The instructions that use it, directly or inside constants.
     pub fn using_instructions(self) -> Vec<Instruction> {
         let (mut found, mut pending) = (Vec::new(), vec![self]);
@@ -177,7 +182,8 @@ impl Value {
 
     /// The contents of a constant array of bytes.
     pub fn as_bytes(self) -> Option<Vec<u8>> {
-        let is_string = self.kind() == Kind::LLVMConstantDataArrayValueKind && unsafe { LLVMIsConstantString(self.0) } != 0;
+        let is_string =
+            self.kind() == Kind::LLVMConstantDataArrayValueKind && unsafe { LLVMIsConstantString(self.0) } != 0;
         is_string.then(|| {
             let mut size = 0;
             unsafe { ffi::bytes(LLVMGetAsString(self.0, &mut size), size) }.to_vec()
@@ -194,9 +200,9 @@ impl Value {
         Value(unsafe { LLVMConstPtrToInt(self.0, ty.0) })
     }
 
-    /// This constant integer as a pointer.
-    pub fn int_to_pointer(self, ty: Type) -> Value {
-        Value(unsafe { LLVMConstIntToPtr(self.0, ty.0) })
+    /// The bits of this constant as another type.
+    pub fn reinterpret(self, ty: Type) -> Value {
+        Value(unsafe { LLVMConstBitCast(self.0, ty.0) })
     }
 
     /// A constant `getelementptr` from this pointer.

@@ -19,12 +19,14 @@ macro_rules! serde_as_string {
 
 pub mod amdgpu;
 mod error;
+pub mod names;
 pub mod nvptx;
 
 use std::fmt;
 use std::str::FromStr;
 
 pub use error::Error;
+pub use names::demangle;
 
 /// Who makes a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]

@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::demangle::{printable, without_unit_hash};
 use crate::{Format, ImageReport, KernelReport, Property, Value, demangle};
+use offload_targets::names::{printable, without_unit_hash};
 
 /// The differences between two sets of images. `Display` gives them as text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

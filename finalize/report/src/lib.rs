@@ -6,7 +6,6 @@
 
 mod amdgpu;
 mod check;
-mod demangle;
 mod diff;
 mod elf;
 mod error;
@@ -18,9 +17,9 @@ mod table;
 mod verify;
 
 pub use check::{Forbidden, KernelRule, Outcome, Policy, Verdict, Violation, check, junit};
-pub use demangle::demangle;
 pub use diff::{Change, Diff, KernelDiff, Status, diff};
 pub use error::Error;
+pub use offload_targets::demangle;
 pub use property::{Property, Value};
 pub use read::{MAX_NESTING, read};
 pub use report::{Argument, Format, ImageReport, KernelReport, Service, Variable};

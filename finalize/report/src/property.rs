@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::KernelReport;
-use crate::demangle::printable;
+use offload_targets::names::printable;
 
 /// A field of [`KernelReport`]. It is serialised under that field's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]

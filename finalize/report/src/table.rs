@@ -1,7 +1,7 @@
 //! Reports as text for a terminal.
 
-use crate::demangle::{printable, readable};
 use crate::{Format, ImageReport, KernelReport, Property, Value};
+use offload_targets::names::{printable, readable};
 
 /// How much [`table`] shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,8 +13,8 @@ use wildmatch::WildMatch;
 pub use self::junit::junit;
 pub use self::outcome::{Outcome, Verdict, Violation};
 pub use self::policy::{Forbidden, KernelRule, Policy};
-use crate::demangle::{bare_name, without_unit_hash};
 use crate::{Format, ImageReport, KernelReport, Property, Service, Value, demangle};
+use offload_targets::names::{bare_name, without_unit_hash};
 
 /// Holds every kernel of `images` to `policy`.
 ///

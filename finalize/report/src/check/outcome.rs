@@ -5,9 +5,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Forbidden;
-use crate::demangle::{printable, readable};
 use crate::table::counted;
 use crate::{Format, Property};
+use offload_targets::names::{printable, readable};
 
 /// The result of [`check`](super::check). `Display` lists the offenders.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

@@ -15,16 +15,17 @@ pub fn demangle(name: &str) -> String {
 }
 
 /// The name without its return type and parameters: `ns::scale<float>`.
-pub(crate) fn bare_name(name: &str) -> String {
+pub fn bare_name(name: &str) -> String {
     demangle_with(name, &DemangleOptions::new().no_params().no_return_type())
 }
 
 /// The demangled name with control characters escaped, so that it stays on its line of a terminal.
-pub(crate) fn readable(name: &str) -> String {
+pub fn readable(name: &str) -> String {
     printable(&demangle(name))
 }
 
-pub(crate) fn printable(text: &str) -> String {
+/// Text with its control characters escaped.
+pub fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() { escaped.extend(character.escape_default()) } else { escaped.push(character) }
@@ -33,7 +34,7 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 /// The symbol without the hash of its translation unit, which changes with the compiler's options.
-pub(crate) fn without_unit_hash(name: &str) -> &str {
+pub fn without_unit_hash(name: &str) -> &str {
     let before_hash = name.trim_end_matches(|character: char| character.is_ascii_hexdigit());
     let markers = [".intern.", ".static.", "__intern__", "__static__"];
     markers.iter().find_map(|marker| before_hash.strip_suffix(marker)).filter(|_| before_hash != name).unwrap_or(name)

@@ -1,0 +1,320 @@
+//! Finds which optional hidden arguments each kernel reads.
+//!
+//! The runtime sets up a hostcall buffer, a heap and the like only for a kernel whose metadata asks for it. Asking for
+//! too little crashes the kernel; asking for too much keeps it from launching on some hosts. So the answer comes from
+//! the code alone: the pointer to the hidden arguments is followed, with its offset, through arithmetic, locals, calls
+//! and returns to each load, within the functions that the kernel can reach. Where the trail is lost, all are read.
+
+use std::collections::BTreeMap;
+
+use offload_llvm::{Call, Function, Instruction, Module, Opcode, TypeKind, Value};
+use offload_targets::amdgpu::HiddenArg;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A value with more possible offsets or numbers than this counts as unknown.
+const MAX_CHOICES: usize = 32;
+const MAX_DEPTH: u32 = 12;
+
+/// The attribute by which LLVM leaves an argument out.
+fn opt_out(argument: HiddenArg) -> Option<&'static str> {
+    match argument {
+        HiddenArg::HostcallBuffer => Some("amdgpu-no-hostcall-ptr"),
+        HiddenArg::MultigridSyncArg => Some("amdgpu-no-multigrid-sync-arg"),
+        HiddenArg::HeapV1 => Some("amdgpu-no-heap-ptr"),
+        HiddenArg::DefaultQueue => Some("amdgpu-no-default-queue"),
+        HiddenArg::CompletionAction => Some("amdgpu-no-completion-action"),
+        HiddenArg::PrintfBuffer | HiddenArg::DynamicLdsSize | HiddenArg::QueuePtr => None,
+    }
+}
+
+/// What each kernel reads. Its attributes are made to agree, as far as LLVM has attributes for that.
+pub(super) fn declare(module: &Module) -> BTreeMap<String, Vec<HiddenArg>> {
+    let targets = indirect_targets(module);
+    let declare = |kernel: Function| {
+        let reads = Trail::follow(module, kernel, &targets);
+        let unread = HiddenArg::ALL.into_iter().filter(|argument| !reads.contains_key(argument)).filter_map(opt_out);
+        let is_denial = |key: &str| {
+            reads.keys().any(|&read| opt_out(read) == Some(key))
+                || !reads.is_empty() && key == "amdgpu-no-implicitarg-ptr"
+        };
+        let opt_outs: Vec<_> = unread.map(|key| module.context().string_attribute(key, "")).collect();
+        kernel.attributes().edit(|it| !it.as_string().is_some_and(|(key, _)| is_denial(&key)), &opt_outs);
+        (kernel.name().into_owned(), reads.into_keys().collect())
+    };
+    module.definitions().filter(|function| function.is_kernel()).map(declare).collect()
+}
+
+/// An instruction by which a kernel reads an argument.
+pub(crate) fn reader_of(module: &Module, kernel: &str, argument: HiddenArg) -> Option<Instruction> {
+    Trail::follow(module, module.function(kernel)?, &indirect_targets(module)).remove(&argument)
+}
+
+/// The functions that a call through a pointer may reach: those that are exported, or whose address is taken.
+pub(crate) fn indirect_targets(module: &Module) -> Vec<Function> {
+    fn escapes(value: Value, user: Value) -> bool {
+        match (user.as_call(), user.as_variable()) {
+            (Some(call), _) => call.arguments().any(|argument| argument == value),
+            (_, Some(variable)) => !variable.name().starts_with("llvm."),
+            _ => !user.is_compound_constant() || user.users().any(|outer| escapes(user, outer)),
+        }
+    }
+    let is_target = |function: &Function| {
+        !function.has_default_visibility() || function.users().any(|user| escapes(function.value(), user))
+    };
+    module.definitions().filter(|function| !function.is_kernel()).filter(is_target).collect()
+}
+
+struct Trail<'m> {
+    module: &'m Module,
+    targets: &'m [Function],
+    reached: FxHashSet<Function>,
+    indirect_calls: Vec<Call>,
+    /// Values that point into the hidden arguments, with their offsets.
+    offsets: FxHashMap<Value, Vec<i64>>,
+    pending: Vec<(Value, i64)>,
+    reads: BTreeMap<HiddenArg, Instruction>,
+}
+
+impl<'m> Trail<'m> {
+    fn follow(module: &'m Module, kernel: Function, targets: &'m [Function]) -> BTreeMap<HiddenArg, Instruction> {
+        let (reached, indirect_calls, offsets, pending, reads) = Default::default();
+        let mut trail = Self { module, targets, reached, indirect_calls, offsets, pending, reads };
+        trail.find_sources(kernel);
+        while let Some((pointer, offset)) = trail.pending.pop() {
+            for user in pointer.users().filter_map(Value::as_instruction) {
+                if trail.visit(pointer, offset, user).is_none() {
+                    trail.read(i64::MIN, u64::MAX, user);
+                }
+            }
+        }
+        trail.reads
+    }
+
+    /// Walks the kernel's calls, and starts a trail wherever one asks for the pointer.
+    fn find_sources(&mut self, kernel: Function) {
+        let mut queue = vec![kernel];
+        // The kernels that LLVM makes for constructors call them through an array that the IR does not show.
+        for (name, list) in [("amdgcn.device.init", "llvm.global_ctors"), ("amdgcn.device.fini", "llvm.global_dtors")] {
+            let entries = self.module.variable(list).filter(|_| kernel.name() == name).and_then(|it| it.initializer());
+            queue.extend(
+                entries.into_iter().flat_map(Value::operands).filter_map(|it| it.operands().nth(1)?.as_function()),
+            );
+        }
+        let runs_structors = (queue.len() > 1).then_some(kernel);
+        while let Some(function) = queue.pop() {
+            if !self.reached.insert(function) {
+                continue;
+            }
+            for call in function.calls() {
+                let Some(callee) = call.callee() else {
+                    if !call.target().is_inline_assembly() && Some(function) != runs_structors {
+                        queue.extend(self.targets.iter().filter(|_| self.indirect_calls.is_empty()));
+                        self.indirect_calls.push(call);
+                        // A pointer could also lead into a compiled object.
+                        let is_foreign =
+                            |it: Function| it.is_declaration() && !it.is_intrinsic() && !it.is_kernel() && it.is_used();
+                        if self.indirect_calls.len() == 1 && self.module.functions().any(is_foreign) {
+                            self.read(i64::MIN, u64::MAX, *call);
+                        }
+                    }
+                    continue;
+                };
+                match callee.intrinsic_name().as_deref() {
+                    Some("llvm.amdgcn.implicitarg.ptr") => _ = self.point(call.value(), 0),
+                    Some("llvm.amdgcn.kernarg.segment.ptr") => _ = self.point(call.value(), -self.hidden_start(kernel)),
+                    Some(_) => {}
+                    None if callee.is_declaration() => self.read(i64::MIN, u64::MAX, *call),
+                    None => queue.push(callee),
+                }
+            }
+        }
+    }
+
+    /// Where the hidden arguments start among all of a kernel's.
+    fn hidden_start(&self, kernel: Function) -> i64 {
+        let end = kernel.parameters().enumerate().fold(0, |end: u64, (position, parameter)| {
+            let attributes = kernel.attributes().of_parameter(position);
+            let in_place = attributes.get("byref").and_then(|it| it.as_type());
+            let ty = in_place.unwrap_or(parameter.ty());
+            let alignment = in_place.and(attributes.get("align")).map_or(self.module.align_of(ty), |it| it.number());
+            end.next_multiple_of(alignment) + self.module.size_of(ty)
+        });
+        end.next_multiple_of(8) as i64
+    }
+
+    fn read(&mut self, offset: i64, size: u64, by: Instruction) {
+        let end = offset.saturating_add_unsigned(size);
+        for argument in HiddenArg::ALL {
+            if offset < (argument.offset() + argument.size()) as i64 && end > argument.offset() as i64 {
+                self.reads.entry(argument).or_insert(by);
+            }
+        }
+    }
+
+    /// Notes that a value may point at an offset. `None` if it has too many.
+    fn point(&mut self, value: Value, offset: i64) -> Option<()> {
+        let known = self.offsets.entry(value).or_default();
+        if !known.contains(&offset) {
+            (known.len() < MAX_CHOICES).then(|| known.push(offset))?;
+            self.pending.push((value, offset));
+        }
+        Some(())
+    }
+
+    /// Takes one step along the trail. `None` if it is lost here.
+    fn visit(&mut self, pointer: Value, offset: i64, user: Instruction) -> Option<()> {
+        use Opcode::*;
+        let moved = |this: &mut Self, steps: Vec<i64>| {
+            steps.into_iter().try_for_each(|it| this.point(user.value(), offset.wrapping_add(it)))
+        };
+        match user.opcode() {
+            LLVMLoad => self.read(offset, self.module.size_of(user.ty()), user),
+            LLVMICmp => {}
+            LLVMAddrSpaceCast | LLVMBitCast | LLVMPtrToInt | LLVMIntToPtr | LLVMFreeze | LLVMPHI | LLVMSelect => {
+                self.point(user.value(), offset)?
+            }
+            LLVMGetElementPtr if user.operand(0) == pointer => moved(self, self.steps(user.value())?)?,
+            LLVMAdd => moved(self, self.numbers(user.operand(u32::from(user.operand(0) == pointer)), 0)?)?,
+            LLVMStore if user.operand(0) == pointer => {
+                self.accesses(user.operand(1), LLVMLoad)?
+                    .into_iter()
+                    .try_for_each(|load| self.point(load.value(), offset))?;
+            }
+            LLVMRet => {
+                self.callers(user.function())?.into_iter().try_for_each(|call| self.point(call.value(), offset))?
+            }
+            LLVMCall => {
+                let (call, callee) = (user.as_call()?, user.as_call()?.callee()?);
+                match callee.intrinsic_name().as_deref() {
+                    Some("llvm.memcpy" | "llvm.memmove" | "llvm.memcpy.inline") => {
+                        self.read(offset, *self.numbers(call.operand(2), 0)?.iter().max()? as u64, user);
+                    }
+                    Some("llvm.assume" | "llvm.amdgcn.is.shared" | "llvm.amdgcn.is.private") => {}
+                    _ if callee.is_declaration() => return None,
+                    _ => {
+                        for (position, _) in call.arguments().enumerate().filter(|(_, argument)| *argument == pointer) {
+                            self.point(callee.parameters().nth(position)?, offset)?;
+                        }
+                    }
+                }
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// The kernel's calls to a function, unless it may also be called in ways that cannot be listed.
+    fn callers(&self, function: Function) -> Option<Vec<Call>> {
+        let is_open = function.is_kernel() || !self.indirect_calls.is_empty() && self.targets.contains(&function);
+        (!is_open)
+            .then(|| function.call_sites().into_iter().filter(|call| self.reached.contains(&call.function())).collect())
+    }
+
+    /// The loads from, or the stores to, the same place in a local that nothing else can touch.
+    fn accesses(&self, place: Value, kind: Opcode) -> Option<Vec<Instruction>> {
+        let local = crate::fold::base_of(place);
+        let mut pending = vec![(local.as_instruction().filter(|it| it.opcode() == Opcode::LLVMAlloca)?.value(), 0)];
+        let (mut all, mut wanted) = (Vec::new(), None);
+        while let Some((pointer, offset)) = pending.pop() {
+            wanted = wanted.or((pointer == place).then_some(offset));
+            for user in pointer.users().filter_map(Value::as_instruction) {
+                match user.opcode() {
+                    Opcode::LLVMAddrSpaceCast => pending.push((user.value(), offset)),
+                    Opcode::LLVMGetElementPtr if user.operands().skip(1).all(Value::is_constant) => {
+                        pending.push((user.value(), offset + self.steps(user.value())?[0]));
+                    }
+                    Opcode::LLVMLoad => all.push((user, offset, self.module.size_of(user.ty()) as i64)),
+                    Opcode::LLVMStore if user.operand(0) != pointer => {
+                        all.push((user, offset, self.module.size_of(user.operand(0).ty()) as i64))
+                    }
+                    _ => user.as_call()?.callee()?.name().starts_with("llvm.lifetime").then_some(())?,
+                }
+            }
+        }
+        let wanted = wanted?;
+        let size = all.iter().find(|access| access.1 == wanted)?.2;
+        all.retain(|&(_, offset, length)| offset < wanted + size && wanted < offset + length);
+        let is_tidy = all.iter().all(|&(_, offset, length)| (offset, length) == (wanted, size));
+        is_tidy.then(|| all.into_iter().map(|access| access.0).filter(|it| it.opcode() == kind).collect())
+    }
+
+    /// The distances that a `getelementptr` may move its pointer by.
+    fn steps(&self, gep: Value) -> Option<Vec<i64>> {
+        let (mut ty, mut steps) = (gep.gep_type().array(0), vec![0]);
+        for index in gep.operands().skip(1) {
+            let moves = match ty.kind() {
+                TypeKind::Struct { fields, .. } => {
+                    let (field, outer) = (index.as_int()? as u32, ty);
+                    ty = *fields.get(field as usize)?;
+                    vec![self.module.offset_of(outer, field) as i64]
+                }
+                TypeKind::Array { element, .. } | TypeKind::Vector { element, .. } => {
+                    ty = element;
+                    combine(&self.numbers(index, 0)?, &[self.module.size_of(ty) as i64], i64::checked_mul)?
+                }
+                _ => return None,
+            };
+            steps = combine(&steps, &moves, i64::checked_add)?;
+        }
+        Some(steps)
+    }
+
+    /// The values that an integer may have.
+    fn numbers(&self, value: Value, depth: u32) -> Option<Vec<i64>> {
+        use Opcode::*;
+        if let Some(number) = value.as_int() {
+            return Some(vec![number]);
+        }
+        let TypeKind::Int { bits: bits @ ..=64 } = value.ty().kind() else { return None };
+        let of = |value| (depth < MAX_DEPTH).then(|| self.numbers(value, depth + 1))?;
+        let any_of = |values: Vec<Value>| {
+            let all = values.into_iter().map(of).collect::<Option<Vec<_>>>()?.concat();
+            combine(&all, &[0], i64::checked_add).filter(|all| !all.is_empty())
+        };
+        let both = |operation| combine(&of(value.operand(0))?, &of(value.operand(1))?, operation);
+        let numbers = match value.operation() {
+            None => {
+                let (function, position) = value.as_parameter()?;
+                any_of(
+                    self.callers(function)?
+                        .into_iter()
+                        .map(|call| call.arguments().nth(position))
+                        .collect::<Option<_>>()?,
+                )
+            }
+            Some(LLVMICmp) => Some(vec![0, -1]),
+            Some(LLVMSExt | LLVMTrunc | LLVMFreeze) => of(value.operand(0)),
+            Some(LLVMZExt) => {
+                let TypeKind::Int { bits: from } = value.operand(0).ty().kind() else { return None };
+                Some(of(value.operand(0))?.into_iter().map(|number| number & ((1 << from) - 1)).collect())
+            }
+            Some(LLVMSelect) => any_of(value.operands().skip(1).collect()),
+            Some(LLVMPHI) => any_of(value.operands().collect()),
+            Some(LLVMLoad) => {
+                any_of(self.accesses(value.operand(0), LLVMStore)?.into_iter().map(|it| it.operand(0)).collect())
+            }
+            Some(LLVMAdd) => both(i64::checked_add),
+            Some(LLVMSub) => both(i64::checked_sub),
+            Some(LLVMMul) => both(i64::checked_mul),
+            Some(LLVMOr) => both(|a, b| Some(a | b)),
+            Some(LLVMShl) => both(|a, b| a.checked_mul(1i64.checked_shl(b.try_into().ok()?)?)),
+            Some(LLVMAnd) => value
+                .operand(1)
+                .as_int()
+                .filter(|mask| (0..256).contains(mask))
+                .map(|mask| (0..=mask).filter(|it| it & mask == *it).collect()),
+            _ => None,
+        }?;
+        // Arithmetic here does not wrap, so a result that the type cannot hold is unknown.
+        numbers.iter().all(|&number| number << (64 - bits) >> (64 - bits) == number).then_some(numbers)
+    }
+}
+
+/// The results of an operation on every pair, unless one overflows or there are too many.
+fn combine(left: &[i64], right: &[i64], operation: fn(i64, i64) -> Option<i64>) -> Option<Vec<i64>> {
+    let mut results: Vec<_> =
+        left.iter().flat_map(|&a| right.iter().map(move |&b| operation(a, b))).collect::<Option<_>>()?;
+    results.sort_unstable();
+    results.dedup();
+    (results.len() <= MAX_CHOICES).then_some(results)
+}

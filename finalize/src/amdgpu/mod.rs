@@ -1,0 +1,153 @@
+//! What the finalizer knows about AMD's GPUs.
+
+mod hidden_args;
+mod questions;
+
+use offload_assemble::amdgpu as elf;
+use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
+use offload_llvm::{Function, Module, Output, builtins};
+use offload_report::ImageReport;
+use offload_targets::{Target, demangle};
+
+pub(crate) use self::hidden_args::{indirect_targets, reader_of};
+use crate::backend::{Backend, Parts};
+use crate::fold::Folder;
+use crate::pipeline::VendorPasses;
+use crate::unit::{Compiled, Compiler, Failure};
+use crate::{Finalizer, Format, Image};
+
+/// What the linker defines for the kernels that run constructors and destructors.
+const ARRAY_BOUNDS: [&str; 4] = ["__init_array_start", "__init_array_end", "__fini_array_start", "__fini_array_end"];
+
+pub(crate) struct Amdgpu;
+
+impl Backend for Amdgpu {
+    /// Each module numbers its printf formats from 1.
+    fn numbers_calls_to(&self, name: &str) -> bool {
+        name == "printf"
+    }
+
+    fn is_supplied(&self, _linked: &Linked, name: &str) -> bool {
+        ARRAY_BOUNDS.contains(&name)
+    }
+
+    fn bind_block_size(&self, module: &Module, kernel: Function, size: [u32; 3]) {
+        let (context, items) = (module.context(), size.iter().product::<u32>());
+        let sides = size.map(|side| context.int_type(32).int(side.into()));
+        kernel.set_metadata(context.metadata_kind("reqd_work_group_size"), context.metadata_node(&sides));
+        kernel.attributes().add(context.string_attribute("amdgpu-flat-work-group-size", &format!("{items},{items}")));
+    }
+
+    fn specialize(&self, compiler: &Compiler, folder: &mut Folder) -> Result<(), Failure> {
+        // The back end would run these itself, but only after the hidden arguments have been decided.
+        let module = folder.module;
+        if module.function("printf").is_some_and(|printf| printf.is_declaration()) {
+            folder.machine.optimize(module, "function(sroa,instsimplify),amdgpu-printf-runtime-binding")?;
+        }
+        if ["llvm.global_ctors", "llvm.global_dtors"].into_iter().any(|list| module.variable(list).is_some()) {
+            folder.machine.optimize(module, "amdgpu-lower-ctor-dtor")?;
+        }
+        questions::answer_all(compiler, folder)
+    }
+
+    fn passes(&self) -> VendorPasses {
+        VendorPasses {
+            after_inlining: "infer-address-spaces,amdgpu-lower-kernel-attributes",
+            last: "amdgpu-attributor",
+        }
+    }
+
+    fn inspect(
+        &self,
+        compiler: &Compiler,
+        module: &Module,
+        workspace: &mut Workspace,
+        unit: &mut Compiled,
+    ) -> Result<(), Failure> {
+        let (settings, machine) = (&compiler.linked.settings, compiler.linked.settings.machine(workspace));
+        let complaint = |intrinsic: Function| {
+            let builtins::Builtin { name, needs } = builtins::behind(intrinsic)?;
+            let message = || format!("{} lacks {name}, which needs {needs}", settings.target);
+            (!builtins::holds(needs, |it| machine.has_feature(it) == Some(true)))
+                .then(|| (intrinsic.name().into(), message()))
+        };
+        // The back end crashes on some of these, and encodes others as whatever has their opcode.
+        let lacking: Vec<_> = module.functions().filter(|function| function.is_used()).filter_map(complaint).collect();
+        if !lacking.is_empty() {
+            return Err(Failure::Uses(ErrorKind::Unsupported, lacking));
+        }
+        unit.takes_addresses = !indirect_targets(module).is_empty();
+        unit.hidden_args = hidden_args::declare(module);
+        Ok(())
+    }
+
+    fn emit(
+        &self,
+        compiler: &Compiler,
+        module: &Module,
+        workspace: &mut Workspace,
+        unit: &mut Compiled,
+    ) -> Result<(), Failure> {
+        let output = if compiler.job.format == Format::Assembly { Output::Assembly } else { Output::Object };
+        let skip = std::env::var("SKIP").unwrap_or_default();
+        let mut seen = std::collections::HashMap::new();
+        let wants = |pass: &str| {
+            let n = seen.entry(pass.to_owned()).or_insert(0);
+            *n += 1;
+            pass != "amdgpu-remove-incompatible-functions"
+                && !skip.split(',').any(|it| !it.is_empty() && (it == pass || it == format!("{pass}#{n}")))
+        };
+        unit.code = compiler.linked.settings.machine(workspace).emit(module, output, wants)?;
+        Ok(())
+    }
+
+    fn assemble(&self, _finalizer: &Finalizer, parts: &Parts, image: &mut Image) -> Result<()> {
+        let inputs = parts.linked.modules.first().map_or("the bitcode", |source| &source.name);
+        let units = parts.units.iter().map(|unit| elf::Object {
+            name: inputs,
+            bytes: &unit.code,
+            is_unit: !unit.takes_addresses,
+        });
+        let objects: Vec<_> = units.chain(parts.linked.objects.iter().map(as_elf)).collect();
+        let options = elf::LinkOptions {
+            hidden_args: parts.units.iter().flat_map(|unit| unit.hidden_args.clone()).collect(),
+            imports: parts.job.imports.clone(),
+            allow_undefined: parts.job.options.allow_undefined,
+            strip_debug: parts.job.options.strip_debug,
+        };
+        image.data = elf::link(&objects, &options).map_err(link_error)?;
+        Ok(())
+    }
+
+    fn read_back(&self, image: &Image, kernels: &[&str]) -> Result<ImageReport, offload_report::Error> {
+        offload_report::verify_code_object(&image.data, &image.target, kernels)
+    }
+}
+
+fn as_elf(object: &Object) -> elf::Object<'_> {
+    elf::Object { name: &object.name, bytes: &object.bytes, is_unit: false }
+}
+
+pub(crate) fn read_object(object: &Object) -> Result<ObjectSymbols> {
+    let elf::Symbols { strong, weak, undefined, .. } = elf::symbols(&as_elf(object)).map_err(link_error)?;
+    let flags =
+        object.bytes.get(48..).and_then(|rest| rest.first_chunk()).map_or(0, |flags| u32::from_le_bytes(*flags));
+    let target =
+        offload_targets::amdgpu::TargetId::from_elf_flags(flags).map_err(|error| Error::input(&object.name, error))?;
+    Ok(ObjectSymbols { target: Some(Target::Amdgpu(target)), strong, weak, undefined })
+}
+
+fn link_error(error: elf::Error) -> Error {
+    match error {
+        elf::Error::Undefined { symbol, objects } => ErrorKind::Undefined.error(format!(
+            "undefined symbol: {}\n  used in {}",
+            demangle(&symbol),
+            objects.join(", ")
+        )),
+        elf::Error::Duplicate { symbol, first, second } => Error::duplicate(&symbol, &first, &second),
+        elf::Error::TargetMismatch { .. } | elf::Error::VersionMismatch { .. } | elf::Error::PrintfClash { .. } => {
+            ErrorKind::Clash.error(error)
+        }
+        _ => ErrorKind::Input.error(error),
+    }
+}

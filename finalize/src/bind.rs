@@ -1,0 +1,98 @@
+//! Builds the values that the caller has promised into the code.
+
+use offload_linker::{Binding, Constant, ErrorKind, Linked, Options, Result};
+use offload_llvm::{Module, Type, TypeKind, Value};
+
+use crate::unit::Compiler;
+
+/// Each binding applies to the unit that has its kernel or uses its variable.
+pub(crate) fn apply(compiler: &Compiler, module: &Module) -> Result<()> {
+    let kernel = |name: &str| module.function(&compiler.backend.legal_name(name)).filter(|it| !it.is_declaration());
+    for binding in &compiler.job.options.bindings {
+        match binding {
+            Binding::Argument { kernel: name, index, value } => {
+                let Some(kernel) = kernel(name) else { continue };
+                let refuse = |cause: String| {
+                    ErrorKind::Options.error(format!("cannot bind argument {index} of {name}: {cause}"))
+                };
+                let count = kernel.parameters().len();
+                let parameter =
+                    kernel.parameters().nth(*index).ok_or_else(|| refuse(format!("it has {count} arguments")))?;
+                parameter.replace_with(constant(module, parameter.ty(), value).map_err(refuse)?);
+            }
+            Binding::BlockSize { kernel: name, size } => {
+                kernel(name).into_iter().for_each(|kernel| compiler.backend.bind_block_size(module, kernel, *size));
+            }
+            Binding::Global { name, value } => {
+                if let Some(variable) =
+                    module.variable(&compiler.backend.legal_name(name)).filter(|it| !it.is_declaration())
+                {
+                    let refuse = |cause| ErrorKind::Options.error(format!("cannot bind {name}: {cause}"));
+                    variable.set_initializer(constant(module, variable.value_type(), value).map_err(refuse)?);
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses a binding that would apply to nothing, or to no possible launch.
+pub(crate) fn check(linked: &Linked, options: &Options) -> Result<()> {
+    for binding in &options.bindings {
+        let (Binding::Argument { kernel, .. } | Binding::BlockSize { kernel, .. }) = binding else { continue };
+        let refuse = |cause: &str| Err(ErrorKind::Options.error(format!("cannot bind {kernel}: {cause}")));
+        if !linked.kernels.iter().any(|it| *it.name == **kernel) {
+            return refuse("the image has no such kernel");
+        }
+        if let Binding::BlockSize { size, .. } = binding
+            && !(1..=1024).contains(&size.iter().map(|&side| u128::from(side)).product::<u128>())
+        {
+            return refuse("a block has 1 to 1024 work-items");
+        }
+    }
+    Ok(())
+}
+
+/// A value as a constant of a type, or why it is not one.
+pub(crate) fn constant(module: &Module, ty: Type, value: &Constant) -> Result<Value, String> {
+    let is_float = matches!(ty.kind(), TypeKind::Half | TypeKind::BFloat | TypeKind::Float | TypeKind::Double);
+    match (value, ty.kind()) {
+        (&Constant::Int(number), TypeKind::Int { bits })
+            if bits >= 127 || (-1 << (bits - 1)..1 << bits).contains(&number) =>
+        {
+            Ok(ty.int(number))
+        }
+        (&Constant::Int(number), _) if is_float => Ok(ty.float(number as f64)),
+        (&Constant::Float(number), _) if is_float => Ok(ty.float(number)),
+        (Constant::Bytes(bytes), _) if bytes.len() as u64 == module.size_of(ty) => from_bytes(module, ty, bytes),
+        (Constant::Bytes(bytes), _) => Err(format!("it has {} bytes, not {}", module.size_of(ty), bytes.len())),
+        (Constant::Int(number), _) => Err(format!("{number} is not a value of its type, {ty}")),
+        (Constant::Float(number), _) => Err(format!("{number:?} is not a value of its type, {ty}")),
+    }
+}
+
+fn from_bytes(module: &Module, ty: Type, bytes: &[u8]) -> Result<Value, String> {
+    let number =
+        |size: u64| bytes[..size as usize].iter().rev().fold(0, |number, &byte| number << 8 | i128::from(byte));
+    let parts = |parts: Vec<(Type, u64)>| {
+        let parts = parts.into_iter().map(|(part, offset)| from_bytes(module, part, &bytes[offset as usize..]));
+        Ok(ty.aggregate(&parts.collect::<Result<Vec<_>, _>>()?))
+    };
+    let repeated =
+        |element, length: u64| parts((0..length).map(|index| (element, index * module.size_of(element))).collect());
+    let size = module.size_of(ty);
+    match ty.kind() {
+        TypeKind::Int { bits: ..=128 } => Ok(ty.int(number(size))),
+        TypeKind::Half | TypeKind::BFloat | TypeKind::Float | TypeKind::Double => {
+            Ok(module.context().int_type(size as u32 * 8).int(number(size)).reinterpret(ty))
+        }
+        TypeKind::Array { element, length } => repeated(element, length),
+        TypeKind::Vector { element, length } if module.size_of(element) * u64::from(length) <= size => {
+            repeated(element, length.into())
+        }
+        TypeKind::Struct { fields, .. } => {
+            parts(fields.into_iter().zip(0..).map(|(it, index)| (it, module.offset_of(ty, index))).collect())
+        }
+        _ => Err(format!("{ty} cannot be bound")),
+    }
+}

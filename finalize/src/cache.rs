@@ -1,0 +1,256 @@
+//! A content-addressed cache in a folder that many processes may share.
+//!
+//! A key is a hash of everything that decides an entry's bytes, so an entry is never out of date. Each entry is one
+//! file, `x/HASH`, that starts with a checksum; whatever cannot be read or fails the checksum is a miss. It is
+//! written as `HASH.new` and renamed. Whoever holds the lock on that file is making the entry, so others wait rather
+//! than repeat the work, and the kernel frees the lock if its holder dies. No failure here is an error: it costs time.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A process that is stopped, not dead, keeps its locks; after this long, a waiter does the work itself.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// The file that holds the sum of the entries' sizes, so that storing need not scan the folder.
+const USAGE_FILE: &str = "usage";
+
+/// A cache folder.
+pub struct Cache {
+    folder: PathBuf,
+    capacity: u64,
+    /// Bytes stored but not yet added to the usage file.
+    unrecorded: AtomicU64,
+}
+
+/// How full a cache is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct CacheStats {
+    /// The number of entries.
+    pub entries: u64,
+    /// Their size in all.
+    pub bytes: u64,
+    /// The size past which the least recently used go.
+    pub capacity: u64,
+}
+
+pub(crate) struct Key(blake3::Hash);
+
+pub(crate) enum Lookup<'c, T> {
+    Hit(T),
+    /// The entry is ours to make.
+    Claimed(Claim<'c>),
+    /// Someone else is making it.
+    Busy,
+    /// It is not there, and cannot be stored.
+    Unusable,
+}
+
+pub(crate) struct Claim<'c> {
+    cache: &'c Cache,
+    file: File,
+    path: PathBuf,
+    is_filled: bool,
+}
+
+impl Key {
+    pub fn new(kind: &str, settings: &impl Serialize, content: &[u8]) -> Self {
+        let build = (
+            env!("CARGO_PKG_VERSION"),
+            env!("OFFLOAD_SOURCE_HASH"),
+            offload_llvm::VERSION,
+            offload_llvm::process_options(),
+        );
+        let header = postcard::to_stdvec(&(kind, build, settings)).expect("plain data always encodes");
+        Self(blake3::Hasher::new().update(&header).update(content).finalize())
+    }
+
+    fn checksum(&self, payload: &[u8]) -> blake3::Hash {
+        blake3::keyed_hash(self.0.as_bytes(), payload)
+    }
+}
+
+impl Cache {
+    /// 4 GiB.
+    pub const DEFAULT_CAPACITY: u64 = 4 << 30;
+
+    /// A cache in a folder that the user chose. It is made when first written to, with the usual permissions.
+    pub fn at(folder: PathBuf, capacity: u64) -> Self {
+        Self { folder, capacity, unrecorded: AtomicU64::new(0) }
+    }
+
+    /// The user's own cache. There is none if others could write to it, since they could then plant code.
+    pub fn private(capacity: u64) -> Option<Self> {
+        let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let folder = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?.join("offload");
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
+        let metadata = folder.metadata().ok().filter(|it| it.uid() == rustix::process::geteuid().as_raw())?;
+        if metadata.mode() & 0o077 != 0 {
+            fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).ok()?;
+        }
+        Some(Self::at(folder, capacity))
+    }
+
+    /// Where it is.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Counts the entries.
+    pub fn stats(&self) -> CacheStats {
+        let entries = self.entries();
+        CacheStats {
+            entries: entries.len() as u64,
+            bytes: entries.iter().map(|it| it.1).sum(),
+            capacity: self.capacity,
+        }
+    }
+
+    /// Removes every entry, and nothing else that is in the folder.
+    pub fn clear(&self) -> io::Result<()> {
+        let paths = self.entries().into_iter().map(|(.., path)| path).chain([self.folder.join(USAGE_FILE)]);
+        paths
+            .map(fs::remove_file)
+            .find(|it| it.as_ref().is_err_and(|it| it.kind() != io::ErrorKind::NotFound))
+            .unwrap_or(Ok(()))
+    }
+
+    /// Whether something was noted of these bytes with [`Self::note`].
+    pub fn has_note(&self, what: &str, digest: &[u8]) -> bool {
+        self.get::<()>(&Key::new(what, &(), digest)).is_some()
+    }
+
+    /// Remembers that something holds of these bytes.
+    pub fn note(&self, what: &str, digest: &[u8]) {
+        self.put(&Key::new(what, &(), digest), &());
+    }
+
+    fn path(&self, key: &Key) -> PathBuf {
+        let name = key.0.to_hex();
+        self.folder.join(&name[..1]).join(name.as_str())
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(&self, key: &Key) -> Option<T> {
+        let (mut file, mut bytes) = (File::open(self.path(key)).ok()?, Vec::new());
+        file.read_to_end(&mut bytes).ok()?;
+        let (checksum, payload) = bytes.split_first_chunk::<32>()?;
+        let value = (key.checksum(payload) == *checksum).then(|| postcard::from_bytes(payload).ok())??;
+        // The time of the last use decides what is evicted.
+        file.set_modified(SystemTime::now()).ok();
+        Some(value)
+    }
+
+    /// Looks an entry up. While someone else is making it, this waits as long as `is_patient` says so.
+    pub(crate) fn get_or_claim<T: DeserializeOwned>(&self, key: &Key, is_patient: impl Fn() -> bool) -> Lookup<'_, T> {
+        let start = Instant::now();
+        loop {
+            if let Some(value) = self.get(key) {
+                return Lookup::Hit(value);
+            }
+            match self.claim(key) {
+                // The last holder may have finished between the two steps.
+                Ok(Some(claim)) => return self.get(key).map_or(Lookup::Claimed(claim), Lookup::Hit),
+                Ok(None) if is_patient() && start.elapsed() < LONGEST_WAIT => {
+                    std::thread::sleep(
+                        (start.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)),
+                    );
+                }
+                Ok(None) => return Lookup::Busy,
+                Err(_) => return Lookup::Unusable,
+            }
+        }
+    }
+
+    fn claim(&self, key: &Key) -> io::Result<Option<Claim<'_>>> {
+        let path = self.path(key);
+        let draft = path.with_extension("new");
+        let open = || File::options().write(true).create(true).truncate(false).open(&draft);
+        let file = open().or_else(|_| fs::create_dir_all(draft.parent().unwrap_or(&draft)).and_then(|()| open()))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            other => other.map_err(io::Error::from)?,
+        }
+        // The last holder may have renamed or removed the file since it was opened.
+        let is_current = draft.metadata().is_ok_and(|now| file.metadata().is_ok_and(|ours| ours.ino() == now.ino()));
+        Ok(is_current.then(|| Claim { cache: self, file, path, is_filled: false }))
+    }
+
+    /// Stores an entry unless someone else is doing so, and then keeps the folder within its capacity.
+    pub(crate) fn put(&self, key: &Key, value: &impl Serialize) {
+        self.claim(key).ok().flatten().into_iter().for_each(|claim| claim.fill(value));
+        self.settle().ok();
+    }
+
+    /// Records what has been stored, and evicts if that is too much.
+    pub(crate) fn settle(&self) -> io::Result<()> {
+        if self.unrecorded.load(Ordering::Relaxed) == 0 {
+            return Ok(());
+        }
+        let mut file =
+            File::options().read(true).write(true).create(true).truncate(false).open(self.folder.join(USAGE_FILE))?;
+        // Never wait long for bookkeeping: what is not recorded now is recorded with the next entry.
+        let is_locked = |attempt| (std::thread::sleep(Duration::from_millis(attempt)), file.try_lock().is_ok()).1;
+        if !(0..16).any(is_locked) {
+            return Ok(());
+        }
+        let mut recorded = [0; 8];
+        let known = file.read_exact(&mut recorded).ok().map(|()| u64::from_le_bytes(recorded));
+        let added = self.unrecorded.swap(0, Ordering::Relaxed);
+        let usage =
+            known.map(|it| it.saturating_add(added)).filter(|&it| it <= self.capacity).unwrap_or_else(|| self.evict());
+        let written = file.rewind().and_then(|()| file.write_all(&usage.to_le_bytes()));
+        file.unlock().and(written)
+    }
+
+    /// If the folder is too full, removes the least recently used entries, with room to spare. Returns what is left.
+    fn evict(&self) -> u64 {
+        let mut entries = self.entries();
+        entries.sort_unstable();
+        let mut usage: u64 = entries.iter().map(|entry| entry.1).sum();
+        let goal = if usage > self.capacity { self.capacity / 10 * 8 } else { usage };
+        for (_, size, path) in entries {
+            if usage > goal && fs::remove_file(path).is_ok() {
+                usage -= size;
+            }
+        }
+        usage
+    }
+
+    /// The time of last use, the size and the path of each entry, abandoned drafts included.
+    fn entries(&self) -> Vec<(SystemTime, u64, PathBuf)> {
+        let files = (0..16)
+            .flat_map(|shard| fs::read_dir(self.folder.join(format!("{shard:x}"))).into_iter().flatten().flatten());
+        let is_ours = |path: &Path| {
+            path.file_stem().and_then(|it| it.to_str()).is_some_and(|it| blake3::Hash::from_hex(it).is_ok())
+        };
+        let describe =
+            |file: fs::DirEntry| file.metadata().ok().and_then(|it| Some((it.modified().ok()?, it.len(), file.path())));
+        files.filter_map(describe).filter(|entry| is_ours(&entry.2)).collect()
+    }
+}
+
+impl Claim<'_> {
+    pub fn fill(mut self, value: &impl Serialize) {
+        let name = self.path.file_name().and_then(|name| blake3::Hash::from_hex(name.as_encoded_bytes()).ok());
+        let Some((key, payload)) = name.map(Key).zip(postcard::to_stdvec(value).ok()) else { return };
+        let content = [key.checksum(&payload).as_bytes(), &payload[..]].concat();
+        let written = self.file.write_all(&content).and_then(|()| self.file.set_len(content.len() as u64));
+        self.is_filled = written.and_then(|()| fs::rename(self.path.with_extension("new"), &self.path)).is_ok();
+        self.cache.unrecorded.fetch_add(if self.is_filled { content.len() as u64 } else { 0 }, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        if !self.is_filled {
+            fs::remove_file(self.path.with_extension("new")).ok();
+        }
+        // Closing is not enough if the process has forked meanwhile.
+        self.file.unlock().ok();
+    }
+}

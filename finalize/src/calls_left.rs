@@ -1,0 +1,67 @@
+//! Lists the calls that optimisation left, each with the reason.
+
+use offload_llvm::{Call, Function, Module};
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+/// Attributes that LLVM will not inline across, with the value that holds if one is not stated.
+const MODES: [(&str, &str); 5] = [
+    ("amdgpu-ieee", "true"),
+    ("amdgpu-dx10-clamp", "true"),
+    ("denormal-fp-math", "ieee,ieee"),
+    ("denormal-fp-math-f32", "ieee,ieee"),
+    ("target-features", ""),
+];
+
+/// A call that was not inlined.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CallLeft {
+    /// The function or kernel that it is in.
+    pub caller: String,
+    /// What it calls; `None` through a pointer.
+    pub callee: Option<String>,
+    /// Why it is still a call.
+    pub reason: String,
+}
+
+pub(crate) fn find(module: &Module, level: u8) -> Vec<CallLeft> {
+    let mut left = Vec::new();
+    for caller in module.definitions() {
+        let mut seen = FxHashSet::default();
+        let is_real = |call: &Call| call.is_indirect() || call.callee().is_some_and(|callee| !callee.is_intrinsic());
+        for call in caller.calls().filter(is_real).filter(|call| seen.insert(call.callee())) {
+            let reason = call.callee().map_or("it goes through a pointer".into(), |callee| reason(call, callee, level));
+            left.push(CallLeft {
+                caller: caller.name().into(),
+                callee: call.callee().map(|it| it.name().into()),
+                reason,
+            });
+        }
+    }
+    left
+}
+
+fn reason(call: Call, callee: Function, level: u8) -> String {
+    let caller = call.function();
+    let mode = |function: Function, (key, default): (&str, &'static str)| {
+        function.attributes().string(key).unwrap_or(default.into())
+    };
+    let differs =
+        |&it: &(&str, &'static str)| mode(caller, it) != mode(callee, it) && !mode(callee, it).starts_with("dynamic");
+    match MODES.into_iter().find(differs) {
+        _ if callee.is_declaration() => "the callee is not in bitcode".into(),
+        _ if level == 0 => "nothing is inlined at -O0".into(),
+        _ if callee.attributes().has("noinline") || call.attributes().has("noinline") => {
+            "the callee is noinline".into()
+        }
+        _ if caller.attributes().has("optnone") => "the caller is optnone".into(),
+        _ if call.function_type() != callee.value_type() => "the call and the callee differ in type".into(),
+        Some(it) => {
+            format!("\"{}\" is \"{}\" in the caller but \"{}\" in the callee", it.0, mode(caller, it), mode(callee, it))
+        }
+        None if callee.calls().any(|inner| [Some(callee), Some(caller)].contains(&inner.callee())) => {
+            "the callee is recursive".into()
+        }
+        None => "the callee is too large or too cold to be worth it".into(),
+    }
+}

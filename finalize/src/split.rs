@@ -1,0 +1,333 @@
+//! Splits a program into units that can be compiled apart.
+//!
+//! A GPU kernel's descriptor states the registers, stack and LDS of all that it calls, and LLVM can only count what is
+//! in the kernel's module. So a unit is a group of kernels with private copies of everything they call. What must
+//! exist once goes into the *common* unit: variables, constructors, exported functions, and every function whose
+//! address is taken, together with the kernels that take or call such an address.
+//!
+//! Units should be small, to spread over cores and to be reused from the cache, but each pays for its set-up and for
+//! its copies of functions that are not inlined. Their boundaries follow from hashes of the kernels' names: never from
+//! the number of threads, and in such a way that an edit to one kernel leaves the other units as they were.
+
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+
+use offload_linker::{Binding, Body, Definition, Export, GlobalKind, Item, Linked, Options, Plan, SymbolId, Use};
+use offload_llvm::Visibility;
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use crate::backend;
+use crate::pipeline::Depth;
+use crate::select::{Selection, Sharing, is_worth_knowing};
+
+/// Work is estimated in IR instructions after inlining. A unit does between these amounts, if its kernels allow.
+const LEAST_WORK: u64 = 512;
+const MOST_WORK: u64 = 8192;
+/// Within those bounds, one input makes about this many units.
+const UNITS_PER_INPUT: u64 = 16;
+/// A unit's kernels outweigh its copies of shared functions by this factor, if there are enough of them.
+const WORK_PER_COPY: u64 = 12;
+/// A kernel costs this much however small it is.
+const KERNEL_OVERHEAD: u64 = 40;
+/// LLVM does not inline a function past about this size into more than one caller.
+const MAX_INLINED: u64 = 2000;
+
+pub(crate) struct Unit {
+    pub plan: Plan,
+    /// The first this many items are its kernels.
+    pub kernels: usize,
+    pub depth: Depth,
+    pub work: u64,
+}
+
+/// Whether a symbol takes the address of a function or calls one.
+pub(crate) fn handles_function_pointers(linked: &Linked, id: SymbolId) -> bool {
+    let takes_address =
+        |edge: &offload_linker::Edge| edge.how != Use::Call && linked.symbols[edge.to].is(GlobalKind::Function);
+    linked.symbols[id].calls_indirectly || linked.symbols[id].edges.iter().any(takes_address)
+}
+
+/// What splitting needs to know of a kernel.
+struct Profile<'a> {
+    kernel: &'a Export,
+    work: u64,
+    /// The work of the functions that it calls without inlining them.
+    copied_work: u64,
+    needs_common: bool,
+    /// Only kernels with equal keys share a unit.
+    key: u64,
+}
+
+struct Splitter<'a> {
+    linked: &'a Linked,
+    selection: &'a Selection,
+    options: &'a Options,
+    /// By symbol: its size with all that will be inlined into it.
+    sizes: Vec<u64>,
+    exported: FxHashSet<SymbolId>,
+}
+
+pub(crate) fn into_units(linked: &Linked, selection: &Selection, options: &Options, whole: bool) -> Vec<Unit> {
+    let exported = selection.exports.iter().chain(&selection.kernels).map(|export| export.symbol).collect();
+    let splitter = Splitter { linked, selection, options, sizes: inlined_sizes(linked), exported };
+    let profiles: Vec<_> =
+        selection.kernels.par_iter().with_min_len(64).map(|kernel| splitter.profile(kernel)).collect();
+    let (mut common, free): (Vec<_>, Vec<_>) = profiles.iter().partition(|it| whole || it.needs_common);
+    let mut groups = group(linked, free);
+    // A small program is not worth a second unit for its variables.
+    if groups.len() == 1 && common.is_empty() {
+        common = groups.remove(0);
+    }
+    let mut units: Vec<_> = groups.par_iter().with_min_len(16).map(|group| splitter.unit(group, None)).collect();
+    let is_single = |item: &&Item| item.body != Body::Defined && selection.sharing[item.symbol] != Sharing::Outside;
+    let imported: Vec<_> =
+        units.iter().flat_map(|unit| unit.plan.items.iter().filter(is_single)).map(|it| it.symbol).collect();
+    let common = splitter.unit(&common, Some(&imported));
+    let only_objects = units.is_empty() && !linked.objects.is_empty();
+    if !common.plan.items.is_empty() || !common.plan.extras.is_empty() || units.is_empty() && !only_objects {
+        units.push(common);
+    }
+    units
+}
+
+fn hash(value: impl Hash) -> u64 {
+    FxBuildHasher.hash_one(value)
+}
+
+/// Groups kernels that have the same key and stand next to each other.
+fn group<'p>(linked: &Linked, kernels: Vec<&'p Profile<'p>>) -> Vec<Vec<&'p Profile<'p>>> {
+    let input = |it: &Profile| Arc::as_ptr(&linked.symbols[it.kernel.symbol].source);
+    let mut input_work = FxHashMap::default();
+    kernels.iter().for_each(|kernel| *input_work.entry(input(kernel)).or_insert(0) += kernel.work);
+    let (mut runs, mut positions) = (Vec::<(u64, Vec<_>)>::new(), FxHashMap::default());
+    for kernel in kernels {
+        // A large input is split on its own, so its units are the same in any program; small ones are pooled.
+        let total: u64 = input_work[&input(kernel)];
+        let limit = (total / UNITS_PER_INPUT).next_power_of_two().clamp(LEAST_WORK, MOST_WORK);
+        let position =
+            *positions.entry((kernel.key, (total > LEAST_WORK).then(|| input(kernel)))).or_insert(runs.len());
+        if position == runs.len() {
+            runs.push((limit, Vec::new()));
+        }
+        runs[position].1.push(kernel);
+    }
+    let mut groups = Vec::new();
+    runs.iter().for_each(|(limit, run)| halve(run, *limit, true, &mut groups));
+    groups
+}
+
+/// Cuts a run of kernels near its middle, at the name with the lowest hash, until the pieces are light enough.
+fn halve<'p>(run: &[&'p Profile<'p>], limit: u64, is_first_cut: bool, groups: &mut Vec<Vec<&'p Profile<'p>>>) {
+    let work: u64 = run.iter().map(|kernel| kernel.work).sum();
+    let copied = run.iter().map(|kernel| kernel.copied_work).max().unwrap_or(0);
+    // The first cut pays as soon as the kernels' own work does, since a second core makes the second copy.
+    let worth_copying = work > copied.saturating_mul(WORK_PER_COPY) || is_first_cut && work > copied / 2;
+    let cuts = (run.len() * 3 / 8).max(1)..=(run.len() * 5 / 8).max(1);
+    match cuts.filter(|&cut| cut < run.len()).min_by_key(|&cut| hash(&run[cut].kernel.name)) {
+        Some(cut) if work > limit && worth_copying => {
+            [&run[..cut], &run[cut..]].into_iter().for_each(|half| halve(half, limit, false, groups))
+        }
+        _ => groups.push(run.to_vec()),
+    }
+}
+
+/// Estimates each function's size after inlining, callees first. A call back into a cycle counts for nothing.
+fn inlined_sizes(linked: &Linked) -> Vec<u64> {
+    let symbols = &linked.symbols;
+    let (mut sizes, mut seen) = (vec![0; symbols.len()], vec![false; symbols.len()]);
+    let mut stack: Vec<_> = (0..symbols.len()).rev().map(|id| (id, false)).collect();
+    while let Some((id, callees_done)) = stack.pop() {
+        let calls = symbols[id].edges.iter().filter(|edge| edge.how == Use::Call);
+        if callees_done {
+            let summary = &symbols[id].source.summary;
+            // Most of unoptimised code is loads and stores of locals, and much of a library's is for other targets.
+            let shrinks = if summary.is_library {
+                3
+            } else if summary.is_optimized || summary.is_simplified {
+                1
+            } else {
+                4
+            };
+            let inlined = calls
+                .filter(|edge| is_inlined(linked, &sizes, edge.to))
+                .map(|edge| sizes[edge.to] * u64::from(edge.count));
+            sizes[id] = u64::from(symbols[id].instructions) / shrinks + inlined.sum::<u64>();
+        } else if !std::mem::replace(&mut seen[id], true) {
+            stack.push((id, true));
+            stack.extend(calls.map(|edge| (edge.to, false)));
+        }
+    }
+    sizes
+}
+
+fn is_inlined(linked: &Linked, sizes: &[u64], id: SymbolId) -> bool {
+    !linked.symbols[id].info().noinline && sizes[id] <= MAX_INLINED
+}
+
+impl Splitter<'_> {
+    /// The roots and all that they use, in an order that depends on nothing else. `enter` says whose uses count.
+    fn closure(&self, roots: impl Iterator<Item = SymbolId>, enter: impl Fn(SymbolId) -> bool) -> Vec<SymbolId> {
+        let mut seen = FxHashSet::default();
+        let mut found: Vec<_> = roots.filter(|&root| seen.insert(root)).collect();
+        for next in 0.. {
+            let Some(&id) = found.get(next) else { break };
+            if enter(id) {
+                found.extend(self.linked.symbols[id].edges.iter().map(|edge| edge.to).filter(|&to| seen.insert(to)));
+            }
+        }
+        found
+    }
+
+    /// Whether each unit copies a symbol, or at least follows what it implies.
+    fn is_followed(&self, id: SymbolId) -> bool {
+        self.selection.sharing[id] == Sharing::Copied || self.linked.symbols[id].definition == Definition::Missing
+    }
+
+    fn profile<'k>(&self, kernel: &'k Export) -> Profile<'k> {
+        let (linked, own) = (self.linked, &self.linked.symbols[kernel.symbol]);
+        let enter = |id| id == kernel.symbol || self.is_followed(id);
+        let closure = self.closure([kernel.symbol].into_iter(), enter);
+        let needs_common = |&id: &SymbolId| {
+            let symbol = &linked.symbols[id];
+            let is_numbered = || backend::of(linked.settings.target).numbers_calls_to(&symbol.info().name);
+            let has_assembly = symbol.source.summary.has_assembly;
+            enter(id)
+                && (has_assembly
+                    || handles_function_pointers(linked, id)
+                    || symbol.definition == Definition::Missing && is_numbered())
+        };
+        let stays_a_call =
+            |&&id: &&SymbolId| linked.symbols[id].is(GlobalKind::Function) && !is_inlined(linked, &self.sizes, id);
+        let copied_work: u64 = closure.iter().filter(stays_a_call).map(|&id| self.sizes[id] + KERNEL_OVERHEAD).sum();
+        let is_bound = self
+            .options
+            .bindings
+            .iter()
+            .any(|it| matches!(it, Binding::BlockSize { kernel: name, .. } if **name == *kernel.name));
+        let depth = self.depth(&closure, |id| id == kernel.symbol);
+        Profile {
+            kernel,
+            work: self.sizes[kernel.symbol] + KERNEL_OVERHEAD,
+            copied_work,
+            needs_common: closure.iter().any(needs_common),
+            key: hash((
+                own.info().modes,
+                own.source.summary.numerics(),
+                depth,
+                copied_work > LEAST_WORK / 4,
+                is_bound.then_some(&kernel.name),
+            )),
+        }
+    }
+
+    /// How much optimisation some code still needs.
+    fn depth(&self, closure: &[SymbolId], is_root: impl Fn(SymbolId) -> bool) -> Depth {
+        let symbols = &self.linked.symbols;
+        let is_users =
+            |id: SymbolId| !symbols[id].source.summary.is_library && symbols[id].definition == Definition::Module;
+        let depth = |&id: &SymbolId| {
+            let (symbol, summary) = (&symbols[id], &symbols[id].source.summary);
+            let is_news = |to: SymbolId| {
+                let is_foldable = match symbols[to].info().kind {
+                    GlobalKind::Function => !symbols[to].info().noinline,
+                    _ => symbols[to].info().read_only && !symbols[to].info().host_written,
+                };
+                // The compiler could not look into another file, nor into a definition that might have been replaced.
+                is_users(to)
+                    && is_foldable
+                    && (!Arc::ptr_eq(&symbols[to].source, &symbol.source) || symbols[to].info().is_interposable)
+            };
+            match () {
+                _ if !is_users(id) || !(symbol.is(GlobalKind::Function) || is_root(id)) || symbol.instructions == 0 => {
+                    Depth::Finish
+                }
+                _ if !self.options.bindings.is_empty() || symbol.edges.iter().any(|edge| is_news(edge.to)) => {
+                    Depth::Full
+                }
+                _ if summary.is_optimized && self.options.numerics == Default::default() => Depth::Finish,
+                _ if summary.is_simplified => Depth::Optimize,
+                _ => Depth::Full,
+            }
+        };
+        closure.iter().map(depth).max().unwrap_or(Depth::Finish)
+    }
+
+    /// The unit of some kernels. The common unit is given what the others import.
+    fn unit(&self, kernels: &[&Profile], imported: Option<&[SymbolId]>) -> Unit {
+        let (symbols, selection) = (&self.linked.symbols, self.selection);
+        let mut plan = Plan::default();
+        let mut named: Vec<_> = kernels.iter().map(|it| it.kernel).collect();
+        let own: FxHashSet<_> = named.iter().map(|kernel| kernel.symbol).collect();
+        if imported.is_some() {
+            named.extend(&selection.exports);
+            (plan.structors, plan.kept) = (selection.structors.clone(), selection.kept.clone());
+            let has_extras = |it: &offload_linker::Summary| {
+                it.has_assembly || it.has_printf_formats || it.has_debug_info && self.options.kernels.is_empty()
+            };
+            plan.extras = self.linked.modules.iter().filter(|source| has_extras(&source.summary)).cloned().collect();
+        }
+        let is_constant = |id: SymbolId| match selection.sharing[id] {
+            Sharing::Single { constant } => constant,
+            sharing => sharing == Sharing::Copied && symbols[id].is(GlobalKind::Variable),
+        };
+        let item =
+            |symbol, name, body, visibility| Item { symbol, name, body, visibility, is_constant: is_constant(symbol) };
+        plan.items.extend(
+            named.iter().map(|it| item(it.symbol, it.name.clone(), Body::Defined, Some(Visibility::Protected))),
+        );
+
+        let is_defined = |id: SymbolId| match selection.sharing[id] {
+            Sharing::Copied => true,
+            Sharing::Single { .. } => own.contains(&id) || imported.is_some() && !symbols[id].is(GlobalKind::Kernel),
+            Sharing::Outside => false,
+        };
+        let wanted_elsewhere = imported.unwrap_or_default().iter().copied().filter(|&id| is_defined(id));
+        let roots = named.iter().map(|it| it.symbol).chain(plan.structors.iter().map(|it| it.symbol));
+        let roots = roots.chain(plan.kept.iter().copied()).chain(wanted_elsewhere.clone());
+        let closure = self.closure(roots, |id| is_defined(id) || self.is_followed(id));
+        let (listed, wanted_elsewhere): (FxHashSet<_>, FxHashSet<_>) =
+            (named.iter().map(|it| it.symbol).collect(), wanted_elsewhere.collect());
+        for &id in closure.iter().filter(|id| !listed.contains(id)) {
+            let (symbol, name) = (&symbols[id], selection.names.get(&id).cloned());
+            let seen_as = Some(if self.exported.contains(&id) { Visibility::Protected } else { Visibility::Hidden });
+            plan.items.push(match (selection.sharing[id], name) {
+                (Sharing::Outside, Some(name)) => {
+                    let is_in_image = symbol.definition == Definition::Object
+                        || symbol.info().kind == GlobalKind::BlockVariable && symbol.info().bytes == 0;
+                    item(
+                        id,
+                        name,
+                        Body::Absent,
+                        Some(if is_in_image { Visibility::Protected } else { Visibility::Default }),
+                    )
+                }
+                (Sharing::Single { .. }, Some(name)) if is_defined(id) => {
+                    item(id, name, Body::Defined, seen_as.filter(|_| wanted_elsewhere.contains(&id)))
+                }
+                (Sharing::Single { constant }, Some(name)) => item(
+                    id,
+                    name,
+                    if constant && is_worth_knowing(self.linked, id) { Body::Known } else { Body::Absent },
+                    seen_as,
+                ),
+                _ => item(id, copy_name(&symbol.info().name, plan.kept.contains(&id)), Body::Defined, None),
+            });
+        }
+        let functions = closure
+            .iter()
+            .filter(|&&id| symbols[id].is(GlobalKind::Function) && !is_inlined(self.linked, &self.sizes, id));
+        let work = kernels.iter().map(|it| it.work).sum::<u64>() + functions.map(|&id| self.sizes[id]).sum::<u64>();
+        let depth = if closure.iter().any(|&id| symbols[id].calls_indirectly) {
+            Depth::Full
+        } else {
+            self.depth(&closure, |id| own.contains(&id))
+        };
+        Unit { plan, kernels: kernels.len(), depth, work }
+    }
+}
+
+/// Compilers number their strings through a file, so an edit elsewhere would rename this one and miss the cache.
+fn copy_name(name: &Arc<str>, is_kept: bool) -> Arc<str> {
+    if name.starts_with(".str") && !is_kept { ".str".into() } else { name.clone() }
+}

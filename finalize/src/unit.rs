@@ -1,0 +1,203 @@
+//! Compiles one unit, or fetches it from the cache.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use offload_linker::{Error, ErrorKind, Linked, Result, Workspace};
+use offload_llvm::{Global, Module, crash};
+use offload_targets::amdgpu::HiddenArg;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Backend;
+use crate::cache::{Key, Lookup};
+use crate::fold::Folder;
+use crate::split::Unit;
+use crate::{CallLeft, Finalizer, Format, Job, bind, calls_left, pipeline};
+
+/// What a unit comes to.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Compiled {
+    /// An object, PTX or IR.
+    #[serde(with = "serde_bytes")]
+    pub code: Vec<u8>,
+    pub warnings: Vec<String>,
+    pub calls_left: Vec<CallLeft>,
+    /// AMD: the optional hidden arguments that each kernel reads.
+    pub hidden_args: BTreeMap<String, Vec<HiddenArg>>,
+    /// NVIDIA: the version of the PTX.
+    pub ptx_version: u32,
+    /// Variables that are visible only so that other units can use them.
+    pub internal: Vec<String>,
+    /// Whether the addresses of its functions matter.
+    pub takes_addresses: bool,
+}
+
+/// Why a unit failed. By then its functions have been inlined, so [`Compiler::explain`] finds the call path anew.
+pub(crate) enum Failure {
+    /// For each of some globals, the message about its use.
+    Uses(ErrorKind, Vec<(String, String)>),
+    /// Something about one function.
+    In {
+        kind: ErrorKind,
+        function: String,
+        message: String,
+    },
+    Llvm(offload_llvm::Error),
+    Plain(Error),
+}
+
+impl From<offload_llvm::Error> for Failure {
+    fn from(error: offload_llvm::Error) -> Self {
+        Self::Llvm(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Plain(error)
+    }
+}
+
+pub(crate) struct Compiler<'a> {
+    pub finalizer: &'a Finalizer,
+    pub linked: &'a Linked,
+    pub job: &'a Job<'a>,
+    pub backend: &'static dyn Backend,
+}
+
+impl Compiler<'_> {
+    pub fn compile_all(&self, units: &[Unit]) -> Result<Vec<Compiled>> {
+        self.job.observer.units_planned(units.len());
+        // The heaviest start first, so that no core is left alone with one at the end.
+        let mut order: Vec<_> = (0..units.len()).collect();
+        order.sort_by_key(|&index| std::cmp::Reverse(units[index].work));
+        let run = |order: Vec<usize>, wait| -> Vec<_> {
+            order
+                .into_iter()
+                .par_bridge()
+                .map(|index| (index, self.obtain(&units[index], index, wait).transpose()))
+                .collect()
+        };
+        // Units that another process is compiling are left for last, so that the processes share the work.
+        let (mut done, busy): (Vec<_>, Vec<_>) =
+            run(order, false).into_iter().partition(|(_, result)| result.is_some());
+        if !busy.is_empty() {
+            done.extend(run(busy.into_iter().map(|(index, _)| index).collect(), true));
+        }
+        done.sort_by_key(|(index, _)| *index);
+        Error::gather(done.into_iter().filter_map(|(_, result)| result))
+    }
+
+    /// `None` if another process is compiling it and `wait` is false.
+    fn obtain(&self, unit: &Unit, index: usize, wait: bool) -> Result<Option<Compiled>> {
+        self.job.check_cancelled()?;
+        let (start, items) = (Instant::now(), &unit.plan.items);
+        let kernels: Vec<_> = items[..unit.kernels].iter().map(|item| &*item.name).collect();
+        let subject = items
+            .first()
+            .map_or(String::new(), |item| format!("{} ({})", item.name, self.linked.symbols[item.symbol].source.name));
+        let outcome = crash::during("compiling", &subject, || -> Result<_, Failure> {
+            let mut workspace = self.finalizer.toolbox.workspaces.take();
+            let (module, _) = self.extract(unit, &mut workspace)?;
+            let cache = self.finalizer.cache.as_ref().filter(|_| self.job.temporaries.is_none());
+            let is_patient = || wait && !self.job.observer.is_cancelled();
+            let claim = match cache.map(|cache| cache.get_or_claim(&self.key(unit, &module), is_patient)) {
+                Some(Lookup::Hit(compiled)) => return Ok(Some((compiled, None))),
+                Some(Lookup::Busy) if !wait => return Ok(None),
+                Some(Lookup::Claimed(claim)) => Some(claim),
+                _ => None,
+            };
+            let compiled = self.compile(unit, index, &module, &mut workspace)?;
+            claim.into_iter().for_each(|claim| claim.fill(&compiled));
+            Ok(Some((compiled, Some(start.elapsed()))))
+        });
+        let outcome =
+            outcome.map_err(|failure| crash::during("compiling", &subject, || self.explain(unit, failure)))?;
+        Ok(outcome.map(|(compiled, took)| {
+            self.job.observer.unit_done(&kernels, took);
+            compiled
+        }))
+    }
+
+    pub fn extract(&self, unit: &Unit, workspace: &mut Workspace) -> Result<(Module, Vec<Global>)> {
+        let (module, globals) = self.linked.extract(&unit.plan, self.job.options, workspace)?;
+        bind::apply(self, &module)?;
+        Ok((module, globals))
+    }
+
+    /// Covers the unit's IR, library code and bound values included, and whatever else [`Self::compile`] reads.
+    fn key(&self, unit: &Unit, module: &Module) -> Key {
+        let options = self.job.options;
+        let format = Some(self.job.format).filter(|format| !format.is_loadable());
+        let answers = (&options.spec_constants, &options.reflect, options.ptx_version);
+        let undefined = (self.tolerates_undefined(), self.job.imports, self.linked.objects.is_empty());
+        Key::new("unit", &(&self.linked.settings, unit.depth, format, answers, undefined), &module.to_bitcode())
+    }
+
+    fn compile(
+        &self,
+        unit: &Unit,
+        index: usize,
+        module: &Module,
+        workspace: &mut Workspace,
+    ) -> Result<Compiled, Failure> {
+        let (settings, mut compiled) = (&self.linked.settings, Compiled::default());
+        self.save(index, "linked.ll", || module.to_text().into())?;
+        compiled.warnings = self.specialize(module, workspace)?;
+        pipeline::optimize(module, settings.machine(workspace), settings.level, unit.depth, &self.backend.passes())?;
+        self.save(index, "optimized.ll", || module.to_text().into())?;
+
+        self.check_defined(module)?;
+        compiled.calls_left = calls_left::find(module, settings.level);
+        self.backend.inspect(self, module, workspace, &mut compiled)?;
+        match self.job.format {
+            Format::Bitcode => compiled.code = module.to_bitcode(),
+            Format::Ir => compiled.code = module.to_text().into(),
+            _ => self.backend.emit(self, module, workspace, &mut compiled)?,
+        }
+        self.save(index, if self.job.format == Format::CodeObject { "o" } else { "s" }, || compiled.code.clone())?;
+        compiled.warnings.extend(module.context().take_warnings());
+        Ok(compiled)
+    }
+
+    /// Returns the warnings.
+    pub fn specialize(&self, module: &Module, workspace: &mut Workspace) -> Result<Vec<String>, Failure> {
+        module.context().take_warnings();
+        let mut folder = Folder::new(module, self.linked.settings.machine(workspace));
+        self.backend.specialize(self, &mut folder)?;
+        folder.finish()
+    }
+
+    /// Assembly may define symbols that no symbol table lists; what is undefined is then found on joining the units.
+    fn tolerates_undefined(&self) -> bool {
+        self.job.options.allow_undefined || self.linked.modules.iter().any(|source| source.summary.has_assembly)
+    }
+
+    fn check_defined(&self, module: &Module) -> Result<(), Failure> {
+        let globals = module.functions().map(|it| *it).chain(module.variables().map(|it| *it));
+        let is_open = |it: &Global| it.is_declaration() && it.has_default_visibility() && it.is_used();
+        let complaint = |global: Global| {
+            let name = global.name();
+            let message = match global.as_function() {
+                Some(function) if function.intrinsic_name().is_some() => return None,
+                Some(function) if function.is_intrinsic() => {
+                    format!("{name} is not an intrinsic of LLVM {}", offload_llvm::VERSION)
+                }
+                _ if self.backend.is_supplied(self.linked, &name) || self.job.imports.contains(&*name) => return None,
+                _ if self.tolerates_undefined() => return None,
+                _ => format!("undefined symbol: {}", offload_targets::demangle(&name)),
+            };
+            Some((name.into_owned(), message))
+        };
+        let undefined: Vec<_> = globals.filter(is_open).filter_map(complaint).collect();
+        if undefined.is_empty() { Ok(()) } else { Err(Failure::Uses(ErrorKind::Undefined, undefined)) }
+    }
+
+    fn save(&self, index: usize, suffix: &str, content: impl FnOnce() -> Vec<u8>) -> Result<()> {
+        let Some(stem) = self.job.temporaries else { return Ok(()) };
+        let mut path = stem.as_os_str().to_owned();
+        path.push(format!(".{}.{index}.{suffix}", self.job.target));
+        std::fs::write(&path, content()).map_err(|error| ErrorKind::Io.error(format!("{}: {error}", path.display())))
+    }
+}

@@ -1,0 +1,223 @@
+//! Copies definitions from modules of the program into a new module, lifting those of generic code.
+
+use std::cell::RefCell;
+
+use offload_llvm::{Function, Global, Module, Mover, Rules, Type, TypeKind, Value, crash};
+use rustc_hash::FxHashMap;
+
+use crate::amdgpu::lift;
+use crate::source::unreadable;
+use crate::{Error, Result, Source, Workspace};
+
+/// Makes every struct type literal, so that two modules' types of one shape are one type, and lifts if asked to.
+struct Retype<'m> {
+    to: &'m Module,
+    lifts: bool,
+    known: RefCell<FxHashMap<Type, Type>>,
+}
+
+impl Retype<'_> {
+    fn in_memory(&self, ty: Type) -> Type {
+        if self.lifts { lift::in_memory(self.to, self.map_type(ty)) } else { self.map_type(ty) }
+    }
+
+    fn address_space(&self, space: u32) -> u32 {
+        if self.lifts { lift::address_space(space) } else { space }
+    }
+
+    fn map_parameter_types(&self, function: Function) {
+        for position in 0..function.parameters().len() {
+            function.attributes().of_parameter(position).map_types(|ty| self.in_memory(ty));
+        }
+    }
+
+    fn intrinsic(&self, original: Function) -> Function {
+        let ty = self.map_type(original.value_type());
+        let known = match self.lifts {
+            true => lift::intrinsic(self.to, original, ty),
+            false => self.to.declare_overload(original, ty),
+        };
+        known.or_else(|| self.to.function(&original.name())).unwrap_or_else(|| {
+            let unknown = self.to.add_function(&original.name(), ty);
+            unknown.copy_properties(*original);
+            unknown
+        })
+    }
+}
+
+impl Rules for Retype<'_> {
+    fn map_type(&self, ty: Type) -> Type {
+        if let Some(&known) = self.known.borrow().get(&ty) {
+            return known;
+        }
+        let context = self.to.context();
+        let mapped = match ty.kind() {
+            TypeKind::Pointer { address_space } => context.pointer_type(self.address_space(address_space)),
+            TypeKind::Array { element, length } => self.in_memory(element).array(length),
+            TypeKind::Vector { element, length } => self.map_type(element).vector(length),
+            TypeKind::Struct { fields, packed } => {
+                context.struct_type(&fields.into_iter().map(|field| self.in_memory(field)).collect::<Vec<_>>(), packed)
+            }
+            TypeKind::Function { result, parameters, variadic } => {
+                let parameters: Vec<_> = parameters.into_iter().map(|parameter| self.map_type(parameter)).collect();
+                self.map_type(result).function(&parameters, variadic)
+            }
+            _ => ty,
+        };
+        self.known.borrow_mut().insert(ty, mapped);
+        mapped
+    }
+
+    fn map_constant(&self, mover: &Mover<Self>, constant: Value) -> Option<Value> {
+        match constant.as_function() {
+            Some(function) => function.is_intrinsic().then(|| self.intrinsic(function).value()),
+            None if self.lifts => lift::constant(self.to, self, mover, constant),
+            None => None,
+        }
+    }
+}
+
+/// Fills one module. The sources must be open in the workspace.
+pub(crate) struct Copier<'a> {
+    pub to: &'a Module,
+    workspace: &'a Workspace,
+    /// For native and for generic sources.
+    ways: [(&'a Retype<'a>, Mover<'a, Retype<'a>>); 2],
+}
+
+impl Copier<'_> {
+    /// Runs `fill`. The debug info of the `sources` comes along, with its lists for those that say so.
+    pub fn run<T>(
+        to: &Module,
+        workspace: &Workspace,
+        sources: &[(&Source, bool)],
+        fill: impl FnOnce(&Copier) -> Result<T>,
+    ) -> Result<T> {
+        let rules = [false, true].map(|lifts| Retype { to, lifts, known: RefCell::default() });
+        let copier = Copier { to, workspace, ways: rules.each_ref().map(|rules| (rules, Mover::new(rules))) };
+        let with_debug_info = || sources.iter().filter(|(source, _)| source.summary.has_debug_info);
+        for &(source, keep_lists) in with_debug_info() {
+            copier.way(source).1.begin_debug_info(&workspace.opened(source).module, keep_lists);
+        }
+        let result = fill(&copier)?;
+        for (source, _) in with_debug_info() {
+            let from = &workspace.opened(source).module;
+            copier.way(source).1.finish_debug_info(from, to);
+            for flag in ["Debug Info Version", "Dwarf Version"] {
+                from.flag(flag).into_iter().for_each(|value| to.add_flag(flag, value));
+            }
+        }
+        for (source, _) in sources {
+            copier.copy_annotations(source);
+        }
+        Ok(result)
+    }
+
+    fn way(&self, source: &Source) -> (&Retype<'_>, &Mover<'_, Retype<'_>>) {
+        let (rules, mover) = &self.ways[usize::from(source.summary.needs_lift)];
+        (rules, mover)
+    }
+
+    /// Copies what marks a variable as managed, or as a texture or a surface. LLVM upgrades other annotations itself.
+    fn copy_annotations(&self, source: &Source) {
+        let mover = self.way(source).1;
+        for node in self.workspace.opened(source).module.named_metadata(crate::nvptx::ANNOTATIONS) {
+            let operands: Option<Vec<_>> = node.metadata_operands().into_iter().collect();
+            if let Some([subject, rest @ ..]) = operands.as_deref()
+                && let Some(subject) = subject.as_global().and_then(|it| mover.map(it.value()))
+            {
+                self.to.add_named_metadata(
+                    crate::nvptx::ANNOTATIONS,
+                    self.to.context().metadata_node(&[&[subject], rest].concat()),
+                );
+            }
+        }
+    }
+
+    /// A global of a source, as it is there.
+    pub fn original(&self, source: &Source, ordinal: u32) -> Global {
+        self.workspace.opened(source).globals[ordinal as usize]
+    }
+
+    /// Declares the likeness of a global. An alias points nowhere until it is defined.
+    pub fn declare(&self, source: &Source, ordinal: u32, name: &str) -> Global {
+        let (rules, original) = (self.way(source).0, self.original(source, ordinal));
+        if let Some(original) = original.as_function() {
+            let function = self.to.add_function(name, rules.map_type(original.value_type()));
+            function.copy_properties(*original);
+            rules.map_parameter_types(function);
+            if rules.lifts {
+                lift::declaration(self.to, function);
+            }
+            return *function;
+        }
+        let (ty, space) = (original.value_type(), rules.address_space(original.address_space()));
+        let Some(original) = original.as_variable() else {
+            let ty =
+                if matches!(ty.kind(), TypeKind::Function { .. }) { rules.map_type(ty) } else { rules.in_memory(ty) };
+            return *self.to.add_alias(name, ty, self.to.context().pointer_type(space).zero());
+        };
+        let variable = self.to.add_variable(name, rules.in_memory(ty), space);
+        variable.copy_properties(*original);
+        variable.set_read_only(original.is_read_only());
+        *variable
+    }
+
+    /// Makes `to` stand for a global of a source. Modules may disagree on the address space of a variable.
+    pub fn bind(&self, source: &Source, ordinal: u32, to: Value) {
+        let ((rules, mover), original) = (self.way(source), self.original(source, ordinal));
+        mover.bind(original, to.cast_pointer(rules.map_type(original.ty())));
+    }
+
+    /// Gives a declaration the body or the value of a global, all of whose references are bound.
+    pub fn define(&self, source: &Source, ordinal: u32, to: Global) -> Result<()> {
+        let ((rules, mover), original) = (self.way(source), self.original(source, ordinal));
+        let map = |value| mover.map(value).ok_or_else(|| Error::input(&source.name, "a constant refers to nothing"));
+        if let Some((to, original)) = to.as_function().zip(original.as_function()) {
+            let from = &self.workspace.opened(source).module;
+            crash::during("reading", &source.name, || from.read_body(original))
+                .map_err(|it| unreadable(&source.name, &it))?;
+            mover.move_body(to, original);
+            if rules.lifts {
+                lift::body(self.to, to);
+            }
+        } else if let Some((to, original)) = to.as_alias().zip(original.as_alias()) {
+            to.set_aliasee(map(original.aliasee())?);
+        } else if let Some((to, value)) = to.as_variable().zip(original.as_variable().and_then(|it| it.initializer())) {
+            let value = map(value)?;
+            to.set_initializer(if rules.lifts { lift::constant_in_memory(self.to, value) } else { value });
+            mover.copy_metadata(*to, original);
+        }
+        Ok(())
+    }
+
+    /// Copies a source's module-level assembly and printf formats.
+    pub fn copy_extras(&self, source: &Source) {
+        let from = &self.workspace.opened(source).module;
+        self.to.append_assembly(&from.assembly());
+        for format in from.named_metadata(crate::amdgpu::PRINTF_FORMATS) {
+            self.to.add_named_metadata(crate::amdgpu::PRINTF_FORMATS, format);
+        }
+    }
+
+    /// Writes `llvm.global_ctors` or `llvm.global_dtors`, from priorities, functions and keys.
+    pub fn list_structors(&self, list: &str, entries: impl Iterator<Item = (i64, Value, Option<Value>)>) {
+        let (context, pointer) = (self.to.context(), self.to.context().pointer_type(0));
+        let ty = context.struct_type(&[context.int_type(32), pointer, pointer], false);
+        let entry = |(priority, function, key): (i64, Value, Option<Value>)| {
+            let key = key.map_or(pointer.zero(), |key| key.cast_pointer(pointer));
+            ty.aggregate(&[context.int_type(32).int(priority.into()), function, key])
+        };
+        self.to.add_list(list, ty, &entries.map(entry).collect::<Vec<_>>());
+    }
+
+    /// Writes `llvm.compiler.used`.
+    pub fn list_used(&self, globals: impl Iterator<Item = Value>) {
+        let pointer = self.to.context().pointer_type(0);
+        self.to.add_list(
+            "llvm.compiler.used",
+            pointer,
+            &globals.map(|it| it.cast_pointer(pointer)).collect::<Vec<_>>(),
+        );
+    }
+}

@@ -1,0 +1,155 @@
+//! Reads a closed part of the program into a module of its own, ready for the target.
+
+use std::sync::Arc;
+
+use offload_llvm::{Function, Global, Linkage, Module, Visibility};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::copier::Copier;
+use crate::numerics::flushes_denormals;
+use crate::summary::STRUCTOR_LISTS;
+use crate::upgrade::Upgrade;
+use crate::{Definition, GlobalKind, Linked, Numerics, Options, Result, Source, Structor, SymbolId, Workspace, vendor};
+
+/// What a module is to hold. Everything that a body in it uses must be an item.
+#[derive(Default)]
+pub struct Plan {
+    /// Kernels come first. If a symbol is listed twice, the second name is another kernel or an alias.
+    pub items: Vec<Item>,
+    /// Its constructors and destructors.
+    pub structors: Vec<Structor>,
+    /// What must survive though nothing uses it.
+    pub kept: Vec<SymbolId>,
+    /// The modules whose assembly, printf formats and lists of debug info it takes.
+    pub extras: Vec<Arc<Source>>,
+}
+
+/// One global of a module.
+pub struct Item {
+    /// What it is a copy of.
+    pub symbol: SymbolId,
+    /// Its name. That of a local item may get a suffix.
+    pub name: Arc<str>,
+    /// How much of it there is.
+    pub body: Body,
+    /// `None` if it is local.
+    pub visibility: Option<Visibility>,
+    /// Whether it is a variable that nothing ever writes.
+    pub is_constant: bool,
+}
+
+/// How much of a global a module has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Body {
+    /// Its definition.
+    Defined,
+    /// Its value, to fold loads with, though it is defined elsewhere.
+    Known,
+    /// A declaration.
+    Absent,
+}
+
+impl Linked {
+    /// Builds the module that `plan` describes, and returns it with the global of each item.
+    pub fn extract(&self, plan: &Plan, options: &Options, workspace: &mut Workspace) -> Result<(Module, Vec<Global>)> {
+        let module = workspace.context().new_module();
+        self.settings.machine(workspace).adopt(&module);
+        let mut seen = FxHashSet::default();
+        let defined = plan.items.iter().filter(|item| item.body == Body::Defined);
+        let defining = defined.map(|item| (&*self.symbols[item.symbol].source, false));
+        let sources: Vec<_> =
+            plan.extras.iter().map(|it| (&**it, true)).chain(defining).filter(|(it, _)| seen.insert(it.id)).collect();
+        for source in plan.extras.iter().chain(plan.items.iter().map(|item| &self.symbols[item.symbol].source)) {
+            workspace.open(source)?;
+        }
+
+        let globals = Copier::run(&module, workspace, &sources, |copier| self.copy(plan, copier))?;
+        let first_kernel =
+            globals.iter().filter_map(|it| it.as_function()).find(|it| it.is_kernel() && !it.is_declaration());
+        let numerics = self.library_numerics(&sources, first_kernel, options.numerics);
+        let upgrade = Upgrade::new(self, &module, options, first_kernel, numerics);
+        for (item, global) in plan.items.iter().zip(&globals) {
+            let symbol = &self.symbols[item.symbol];
+            if let Some(function) = global.as_function() {
+                upgrade.function(function, &symbol.source, symbol.ordinal);
+            } else if let Some(alias) = global.as_alias().filter(|_| item.visibility.is_none()) {
+                alias.replace_with(alias.aliasee());
+            }
+        }
+        vendor::of(self.settings.target.vendor()).complete(&module, &self.settings, numerics);
+        if options.strip_debug {
+            module.strip_debug_info();
+        }
+        Ok((module, globals))
+    }
+
+    fn copy(&self, plan: &Plan, copier: &Copier) -> Result<Vec<Global>> {
+        // Names that must be exact are taken first; LLVM finds free ones for the rest.
+        let mut order: Vec<_> = (0..plan.items.len()).collect();
+        order.sort_by_key(|&index| plan.items[index].visibility.is_none());
+        let (mut globals, mut first) = (vec![None; order.len()], FxHashMap::<SymbolId, Global>::default());
+        for index in order {
+            let (item, symbol) = (&plan.items[index], &self.symbols[plan.items[index].symbol]);
+            let global = match first.get(&item.symbol) {
+                Some(twin) if !symbol.is(GlobalKind::Kernel) => {
+                    *copier.to.add_alias(&item.name, twin.value_type(), twin.value())
+                }
+                _ => copier.declare(&symbol.source, symbol.ordinal, &item.name),
+            };
+            let linkage = match item.visibility {
+                None if global.as_variable().is_some() && symbol.info().linkage == Linkage::Private => Linkage::Private,
+                None => Linkage::Internal,
+                Some(_) if item.body == Body::Known => Linkage::AvailableExternally,
+                Some(_) => Linkage::External,
+            };
+            global.set_linkage(linkage, item.visibility.unwrap_or(Visibility::Default));
+            if let Some(variable) = global.as_variable() {
+                variable.set_read_only(variable.is_read_only() || item.is_constant);
+                variable.set_host_written(variable.is_host_written() && !item.is_constant);
+                variable.set_alignment(variable.alignment().max(symbol.alignment));
+            }
+            // The optimiser may have said this of one module; now others use the global too.
+            if global.has_local_unnamed_address() && !symbol.info().is_local() {
+                global.make_address_significant();
+            }
+            first.entry(item.symbol).or_insert(global);
+            globals[index] = Some(global);
+        }
+
+        let globals: Vec<_> = globals.into_iter().flatten().collect();
+        for (item, &global) in plan.items.iter().zip(&globals).filter(|(item, _)| item.body != Body::Absent) {
+            let (symbol, is_twin) = (&self.symbols[item.symbol], first[&item.symbol] != global);
+            if is_twin && global.as_alias().is_some() {
+                continue;
+            }
+            for (ordinal, to) in symbol.edges.iter().filter_map(|edge| Some((edge.ordinal?, edge.to))) {
+                let is_null = self.symbols[to].definition == Definition::Null;
+                copier.bind(&symbol.source, ordinal, if is_null { first[&to].ty().zero() } else { first[&to].value() });
+            }
+            copier.define(&symbol.source, symbol.ordinal, global)?;
+            // Debug info describes one function only.
+            global.as_function().filter(|_| is_twin).into_iter().for_each(Function::strip_debug_info);
+        }
+        for list in STRUCTOR_LISTS {
+            let listed = plan.structors.iter().filter(|it| it.list == list);
+            copier.list_structors(list, listed.map(|it| (it.priority, first[&it.symbol].value(), None)));
+        }
+        copier.list_used(plan.kept.iter().map(|symbol| first[symbol].value()));
+        plan.extras.iter().for_each(|source| copier.copy_extras(source));
+        Ok(globals)
+    }
+
+    /// The shortcuts that library code may take: the options', or else those that all of its users were built with.
+    fn library_numerics(&self, sources: &[(&Source, bool)], kernel: Option<Function>, options: Numerics) -> Numerics {
+        let users: Vec<_> =
+            sources.iter().filter(|(it, _)| !it.summary.is_library).map(|(it, _)| it.summary.numerics()).collect();
+        let all = |pick: fn(&Numerics) -> Option<bool>| users.iter().map(pick).min().flatten();
+        let compiled_with = Numerics {
+            fast_math: all(|it| it.fast_math),
+            finite_only: all(|it| it.finite_only),
+            flush_denormals: kernel.is_some_and(flushes_denormals).then_some(true).or(all(|it| it.flush_denormals)),
+            approx_sqrt: all(|it| it.approx_sqrt),
+        };
+        Numerics { finite_only: options.is_finite_only(), ..options }.or(compiled_with)
+    }
+}

@@ -1,0 +1,104 @@
+//! What the linker knows about NVIDIA's GPUs and libdevice.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use offload_llvm::{Function, Module};
+use offload_targets::Target;
+use offload_targets::nvptx::WARP_SIZE;
+
+use crate::libraries::Search;
+use crate::math::MathUse;
+use crate::numerics::{DENORMAL, DENORMAL_F32};
+use crate::vendor::{VendorRules, stated};
+use crate::{ErrorKind, Numerics, Options, Result, Settings, Source};
+
+pub(crate) const ANNOTATIONS: &str = "nvvm.annotations";
+pub(crate) const SYNC_SCOPES: [&str; 3] = ["block", "device", "subgroup"];
+/// The attribute in which a function keeps the PTX version that it was compiled for. Only inline assembly needs it.
+pub const STATED_PTX_VERSION: &str = "offload-ptx-version";
+
+pub(crate) struct Nvptx;
+
+impl VendorRules for Nvptx {
+    fn library_search(&self) -> Search {
+        Search {
+            what: "CUDA's device libraries (libdevice)",
+            flag: "--cuda-path",
+            variables: &["CUDA_PATH", "CUDA_HOME"],
+            system: &[
+                "/usr/local/cuda",
+                "/usr/local/cuda-*",
+                "/opt/cuda",
+                "/usr/lib/cuda",
+                "/usr/lib/nvidia-cuda-toolkit",
+            ],
+            pip: &["nvidia/cu1[3-9]", "nvidia/cuda_nvcc", "triton/backends/nvidia"],
+            sdk: "cuda",
+            folders: &["nvvm/libdevice", "libdevice", "lib", "."],
+        }
+    }
+
+    fn library_files(&self, folder: &Path) -> Vec<PathBuf> {
+        Some(folder.join("libdevice.10.bc")).into_iter().filter(|path| path.is_file()).collect()
+    }
+
+    fn library_prefixes(&self) -> &'static [&'static str] {
+        &["__nv_"]
+    }
+
+    fn may_define(&self, name: &str) -> bool {
+        name.starts_with("__nv_")
+    }
+
+    fn math_function(&self, math: &MathUse) -> Option<String> {
+        let has_instruction =
+            !math.is_double && math.approximate && ["sin", "cos", "exp2", "fmod"].contains(&math.name);
+        (!has_instruction).then(|| format!("__nv_{}{}", math.name, if math.is_double { "" } else { "f" }))
+    }
+
+    fn stated_target(&self, processor: &str, _features: &str) -> Option<Target> {
+        processor.parse().ok()
+    }
+
+    /// Any function is upgraded, or downgraded, to the target; what counts is the instructions that it uses.
+    fn settle(&self, target: Target, level: u8, options: &Options, _sources: &[Arc<Source>]) -> Result<Settings> {
+        let Target::Nvptx(sm) = target else { return Err(ErrorKind::Internal.error("not an NVIDIA target")) };
+        let (lowest, version) = (sm.min_ptx_version(), options.ptx_version.unwrap_or(sm.min_ptx_version()));
+        if version < lowest {
+            return Err(ErrorKind::Options.error(format!("{target} needs PTX {lowest} or later, not {version}")));
+        }
+        let features = format!("+ptx{}", version.0);
+        Ok(Settings { target, level, features, wave_size: WARP_SIZE, code_object_version: 0 })
+    }
+
+    fn modes(&self, kernel: Function) -> Vec<(&'static str, String)> {
+        stated(kernel, &[DENORMAL, DENORMAL_F32])
+    }
+
+    fn is_stale(&self, _key: &str, _from_library: bool) -> bool {
+        false
+    }
+
+    fn features(&self, settings: &Settings, _stated: &str) -> String {
+        settings.features.clone()
+    }
+
+    fn note_features(&self, stated: &str) -> Option<(&'static str, String)> {
+        let version = stated.split(',').find_map(|feature| feature.strip_prefix("+ptx"))?;
+        Some((STATED_PTX_VERSION, version.to_owned()))
+    }
+
+    fn complete(&self, module: &Module, _settings: &Settings, numerics: Numerics) {
+        let approximate = numerics.approx_sqrt.or(numerics.fast_math) == Some(true);
+        let keys = [
+            ("__CUDA_FTZ", numerics.flush_denormals == Some(true)),
+            ("__CUDA_PREC_SQRT", !approximate),
+            ("__CUDA_PREC_DIV", numerics.fast_math != Some(true)),
+        ];
+        // The finalizer answers `__nvvm_reflect` from these.
+        for (key, on) in keys {
+            module.add_flag(key, module.context().int_type(32).int(on.into()));
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Everything that a user can choose and that changes the output.
+
+use std::collections::BTreeMap;
+
+use offload_targets::nvptx::PtxVersion;
+use serde::{Deserialize, Serialize};
+
+/// How to finalize. The default is right for code from hipcc, nvcc or rustc.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// The optimisation level, 0 to 3. Left out: 3, or the level that generic input was compiled with.
+    pub level: Option<u8>,
+    /// Floating-point shortcuts.
+    pub numerics: Numerics,
+    /// Only these kernels, and those that share a mutable variable with them. Empty: all.
+    pub kernels: Vec<String>,
+    /// Device functions to keep and export, as glob patterns.
+    pub exports: Vec<String>,
+    /// Symbols to pull out of archives though nothing refers to them.
+    pub required: Vec<String>,
+    /// Leave undefined symbols to the loader.
+    pub allow_undefined: bool,
+    /// Leave out debug info.
+    pub strip_debug: bool,
+    /// AMD: 32 or 64. Left out: what the inputs say, or else the processor's default.
+    pub wave_size: Option<u32>,
+    /// AMD: 5 or 6. Left out: what the inputs say, or else 6.
+    pub code_object_version: Option<u32>,
+    /// AMD: modes of the processor, such as `+cumode`.
+    pub features: Vec<String>,
+    /// AMD: the values of SPIR-V specialization constants, by id.
+    pub spec_constants: BTreeMap<u32, String>,
+    /// NVIDIA: left out, the lowest that the target and the code need.
+    pub ptx_version: Option<PtxVersion>,
+    /// NVIDIA: answers for `__nvvm_reflect`.
+    pub reflect: BTreeMap<String, i32>,
+    /// Values to build into the code.
+    pub bindings: Vec<Binding>,
+}
+
+/// Floating-point shortcuts. One that is left out is off, unless generic input was compiled with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Numerics {
+    /// Reassociate, approximate, and assume finite values.
+    pub fast_math: Option<bool>,
+    /// Assume that there are no NaNs and no infinities.
+    pub finite_only: Option<bool>,
+    /// Flush single-precision denormals to zero.
+    pub flush_denormals: Option<bool>,
+    /// Approximate the single-precision square root.
+    pub approx_sqrt: Option<bool>,
+}
+
+impl Numerics {
+    /// These choices, and `other`'s where there is none.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            fast_math: self.fast_math.or(other.fast_math),
+            finite_only: self.finite_only.or(other.finite_only),
+            flush_denormals: self.flush_denormals.or(other.flush_denormals),
+            approx_sqrt: self.approx_sqrt.or(other.approx_sqrt),
+        }
+    }
+}
+
+/// A promise about a launch or a variable, which the code may rely on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Binding {
+    /// A scalar argument always has this value. It keeps its place among the arguments, and is ignored.
+    Argument {
+        /// The kernel's name.
+        kernel: String,
+        /// The argument's position, from 0.
+        index: usize,
+        /// Its value.
+        value: Constant,
+    },
+    /// A kernel is always launched with this block size.
+    BlockSize {
+        /// The kernel's name.
+        kernel: String,
+        /// Work-items along x, y and z.
+        size: [u32; 3],
+    },
+    /// A variable that no kernel writes always has this value.
+    Global {
+        /// The variable's name.
+        name: String,
+        /// Its value.
+        value: Constant,
+    },
+}
+
+/// A value to bind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Constant {
+    /// For an integer that it fits in, signed or not, or for a floating-point number.
+    Int(i128),
+    /// For a floating-point number.
+    Float(f64),
+    /// The bytes in memory, for any type without pointers.
+    Bytes(Vec<u8>),
+}

@@ -1,0 +1,179 @@
+//! What an image must hold: every kernel, every variable that the host can name, and what was asked for.
+
+use std::sync::Arc;
+
+use offload_llvm::Linkage;
+use offload_targets::demangle;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::reach::Reach;
+use crate::resolve::{Candidate, Resolution};
+use crate::{
+    Definition, Error, ErrorKind, Export, GlobalKind, Linked, Options, Result, Settings, Source, Structor, Symbol,
+    Toolbox, Use, vendor,
+};
+
+/// A kernel's name, and the definition behind it.
+pub(crate) type KernelPlace<'a> = (&'a Arc<str>, &'a Arc<Source>, u32);
+
+/// Every kernel, whatever its linkage and visibility.
+pub(crate) fn kernels(resolution: &Resolution) -> Result<Vec<KernelPlace<'_>>> {
+    let (mut kernels, mut names) = (Vec::new(), FxHashMap::default());
+    for (candidate, source) in resolution.modules() {
+        let globals = &source.summary.globals;
+        let aliased: FxHashSet<_> = globals.iter().filter(|it| !it.is_local()).filter_map(|it| it.alias_of).collect();
+        for (global, ordinal) in globals.iter().zip(0..) {
+            let has_a_better_name = global.is_local() && (global.alias_of.is_some() || aliased.contains(&ordinal));
+            let is_own = global.is_definition && global.linkage != Linkage::AvailableExternally;
+            if global.kind == GlobalKind::Kernel
+                && is_own
+                && !has_a_better_name
+                && resolution.wins(candidate, source, ordinal)
+            {
+                if global.name.is_empty() {
+                    return Err(Error::input(&source.name, "a kernel has no name, so the host could not launch it"));
+                }
+                // The runtime finds a kernel by name, so even local ones must differ.
+                if let Some(first) = names.insert(&global.name, source) {
+                    return Err(Error::duplicate(&global.name, &first.name, &source.name));
+                }
+                kernels.push((&global.name, source, ordinal));
+            }
+        }
+    }
+    Ok(kernels)
+}
+
+/// Builds the graph of all that the roots reach.
+pub(crate) fn reach(
+    resolution: Resolution,
+    settings: Settings,
+    options: &Options,
+    toolbox: &Toolbox,
+) -> Result<Linked> {
+    let vendor = settings.target.vendor();
+    let objects = resolution.included.iter().filter_map(|&index| match &resolution.candidates[index] {
+        Candidate::Object(object, _) => Some(object.clone()),
+        Candidate::Module(_) => None,
+    });
+    let mut linked = Linked {
+        settings,
+        symbols: Vec::new(),
+        kernels: Vec::new(),
+        exports: Vec::new(),
+        structors: Vec::new(),
+        kept: Vec::new(),
+        modules: resolution.modules().map(|(_, source)| source.clone()).collect(),
+        objects: objects.collect(),
+        extractions: resolution.extractions.clone(),
+        is_complete: options.kernels.is_empty(),
+    };
+    let (mut reach, all) = (Reach::new(&resolution, toolbox, vendor), kernels(&resolution)?);
+    let export = |reach: &mut Reach, &(name, source, ordinal): &KernelPlace| Export {
+        name: name.clone(),
+        symbol: reach.define(source, ordinal),
+    };
+
+    if !linked.is_complete {
+        let names: FxHashSet<_> = all.iter().map(|(name, ..)| &***name).collect();
+        Error::gather(
+            options
+                .kernels
+                .iter()
+                .filter(|it| !names.contains(it.as_str()))
+                .map(|it| Err::<(), _>(no_kernel(it, &all))),
+        )?;
+        let wanted: FxHashSet<_> = options.kernels.iter().map(String::as_str).collect();
+        linked.kernels =
+            all.iter().filter(|(name, ..)| wanted.contains(&***name)).map(|it| export(&mut reach, it)).collect();
+        reach.follow()?;
+        let binds_global = options.bindings.iter().any(|it| matches!(it, crate::Binding::Global { .. }));
+        linked.is_complete =
+            binds_global || !linked.objects.is_empty() || reach.symbols.iter().any(|it| may_share(it, &reach.symbols));
+    }
+    if linked.is_complete {
+        linked.kernels = all.iter().map(|kernel| export(&mut reach, kernel)).collect();
+        add_other_roots(&mut linked, &mut reach, &resolution, options)?;
+        reach.follow()?;
+    }
+    Ok(Linked { symbols: reach.symbols, ..linked })
+}
+
+/// Whether a symbol could tie a kernel to others: through a variable, or through the address of a function.
+fn may_share(symbol: &Symbol, symbols: &[Symbol]) -> bool {
+    let ties = |edge: &crate::Edge| {
+        let (to, info) = (&symbols[edge.to], symbols[edge.to].info());
+        match info.kind {
+            _ if to.definition != Definition::Module => false,
+            GlobalKind::BlockVariable => false,
+            GlobalKind::Variable => !info.read_only || info.host_written,
+            _ => edge.how != Use::Call,
+        }
+    };
+    symbol.calls_indirectly || symbol.edges.iter().any(ties)
+}
+
+fn add_other_roots(linked: &mut Linked, reach: &mut Reach, resolution: &Resolution, options: &Options) -> Result<()> {
+    let rules = vendor::of(linked.settings.target.vendor());
+    let pattern =
+        |text: &String| glob::Pattern::new(text).map_err(|it| ErrorKind::Options.error(format!("{text}: {it}")));
+    let patterns: Vec<_> = options.exports.iter().map(pattern).collect::<Result<_>>()?;
+    let mut names: Vec<Arc<str>> = Vec::new();
+    for &candidate in &resolution.included {
+        let source = match &resolution.candidates[candidate] {
+            Candidate::Module(source) => source,
+            Candidate::Object(_, symbols) => {
+                names.extend(symbols.undefined.iter().map(|name| name.as_str().into()));
+                continue;
+            }
+        };
+        let used: FxHashSet<_> = source.summary.used.iter().collect();
+        for (global, ordinal) in source.summary.globals.iter().zip(0..).filter(|(it, _)| it.is_definition) {
+            let is_root = match global.kind {
+                _ if global.is_local() => {
+                    linked.kept.extend(
+                        (source.summary.has_assembly && used.contains(&ordinal)).then(|| reach.define(source, ordinal)),
+                    );
+                    false
+                }
+                GlobalKind::Kernel | GlobalKind::BlockVariable => false,
+                _ if used.contains(&ordinal) || patterns.iter().any(|it| it.matches(&global.name)) => true,
+                GlobalKind::Function => false,
+                // The compiler's own tables are link-once, and so is a variable template that the host never names.
+                _ => global.host_written || !matches!(global.linkage, Linkage::LinkOnce | Linkage::AvailableExternally),
+            };
+            names.extend((is_root && !rules.is_control(&global.name)).then(|| global.name.clone()));
+        }
+        for it in &source.summary.structors {
+            if it.key.is_none_or(|key| resolution.wins(candidate, source, key)) {
+                linked.structors.push(Structor {
+                    list: it.list,
+                    priority: it.priority,
+                    symbol: reach.bind(source, it.function)?,
+                });
+            }
+        }
+    }
+    let mut seen = FxHashSet::default();
+    for name in names.into_iter().filter(|name| seen.insert(name.clone())) {
+        let found = reach.find(&name, None, true)?;
+        let is_exportable = |it: &Symbol| it.definition == Definition::Module && it.info().kind != GlobalKind::Kernel;
+        linked
+            .exports
+            .extend(found.filter(|&it| is_exportable(&reach.symbols[it])).map(|symbol| Export { name, symbol }));
+    }
+    Ok(())
+}
+
+fn no_kernel(wanted: &str, kernels: &[KernelPlace]) -> Error {
+    let similar: Vec<_> =
+        kernels.iter().filter(|(name, ..)| demangle(name).contains(wanted) || name.contains(wanted)).collect();
+    let (label, listed) =
+        if similar.is_empty() { ("the kernels are", kernels.iter().collect()) } else { ("did you mean", similar) };
+    let mut names: Vec<_> = listed.iter().take(10).map(|(name, ..)| name.to_string()).collect();
+    names.extend((listed.len() > 10).then(|| format!("and {} more", listed.len() - 10)));
+    ErrorKind::Options.error(match names.is_empty() {
+        true => format!("there is no kernel {wanted}, nor any other"),
+        false => format!("there is no kernel {wanted}; {label}:\n  {}", names.join("\n  ")),
+    })
+}

@@ -1,0 +1,246 @@
+//! A Program in a file: all that can be done without a target, done once.
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 8 | `OFFLPROG` |
+//! | 4 | The format version, little-endian |
+//! | 32 | The BLAKE3 hash of the rest |
+//! | rest | A list of [`SavedMember`], in postcard's encoding |
+//!
+//! Generic modules are saved lifted and simplified, others as they came, and each device library as the part of it
+//! that they can reach. Bitcode has an index of its function bodies, so finalizing reads only those that it needs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use offload_containers::identify;
+use offload_llvm::{Linkage, Module, Visibility};
+use offload_targets::{Target, Vendor, amdgpu, demangle};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::copier::Copier;
+use crate::input::{Content, Member};
+use crate::reach::Reach;
+use crate::resolve::{Candidate, Resolution};
+use crate::source::{FIXED_SPEC_CONSTANTS, Role, Unread};
+use crate::summary::{COMPILER_FLAGS, SIMPLIFIED, STRUCTOR_LISTS};
+use crate::{Definition, Error, ErrorKind, GlobalKind, Object, Options, Program, Result, Source, Toolbox, Workspace};
+
+const MAGIC: &[u8; 8] = b"OFFLPROG";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct SavedMember<'a> {
+    name: &'a str,
+    kind: SavedKind,
+    on_need: bool,
+    #[serde(with = "serde_bytes")]
+    data: &'a [u8],
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum SavedKind {
+    Module,
+    Library,
+    Object,
+}
+
+/// Whether these bytes claim to be a saved Program.
+pub fn is_saved_program(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
+pub(crate) fn load(name: &str, bytes: &[u8], on_need: bool) -> Result<Vec<Member>> {
+    let damaged = |cause: &str| Error::input(name, format!("the Program is damaged: {cause}"));
+    let (version, rest) = bytes[MAGIC.len()..].split_first_chunk().ok_or_else(|| damaged("it is cut short"))?;
+    let version = u32::from_le_bytes(*version);
+    if version != VERSION {
+        return Err(Error::input(
+            name,
+            format!("the Program has format version {version}; this Offload reads {VERSION}"),
+        ));
+    }
+    let (checksum, rest) = rest.split_first_chunk().ok_or_else(|| damaged("it is cut short"))?;
+    if blake3::hash(rest) != *checksum as [u8; 32] {
+        return Err(damaged("its checksum is wrong"));
+    }
+    let members: Vec<SavedMember> = postcard::from_bytes(rest).map_err(|error| damaged(&error.to_string()))?;
+    let member = |saved: SavedMember| {
+        let (name, bytes) = (format!("{name}({})", saved.name), saved.data.into());
+        let content = match saved.kind {
+            SavedKind::Module => Content::Module(Unread::new(name, bytes, Role::User)),
+            SavedKind::Library => Content::Module(Unread::new(name, bytes, Role::SavedLibrary)),
+            SavedKind::Object => Content::Object(Object { name, kind: identify(saved.data), bytes }),
+        };
+        Member { on_need: on_need || saved.on_need, content }
+    };
+    Ok(members.into_iter().map(member).collect())
+}
+
+impl Program {
+    /// The Program as a file: portable if `target` is `None`. It needs no device library from then on.
+    pub fn save(&self, target: Option<Target>, options: &Options, toolbox: &Toolbox) -> Result<Vec<u8>> {
+        let vendor = target.map_or(Vendor::Amd, |target| target.vendor());
+        let resolution = self.resolve_names(target, options, toolbox)?;
+        if target.is_none()
+            && !resolution.modules().any(|(_, source)| source.summary.built_for.iter().all(|(cpu, _)| cpu.is_empty()))
+        {
+            return Err(
+                ErrorKind::Clash.error("a portable Program needs generic code, and no input is for amdgcnspirv")
+            );
+        }
+        let candidates = self.candidates(target, options, toolbox)?;
+        let (libraries, own): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|(it, _)| it.module().is_some_and(|source| source.summary.is_library));
+
+        let prepare = |(candidate, on_need): &(Candidate, bool)| {
+            let (kind, data) = match candidate {
+                Candidate::Module(source) if source.summary.needs_lift => {
+                    let level = options.level.or(source.summary.level()).unwrap_or(3);
+                    (SavedKind::Module, lift_and_simplify(source, level, &mut toolbox.workspaces.take())?.into())
+                }
+                Candidate::Module(source) => (SavedKind::Module, source.bitcode.clone()),
+                Candidate::Object(object, _) => (SavedKind::Object, object.bytes.clone()),
+            };
+            Ok((candidate.name().to_owned(), kind, *on_need, data))
+        };
+        let mut members = Error::gather(own.par_iter().map(prepare).collect::<Vec<_>>())?;
+        for (source, ordinals) in library_parts(&own, libraries, &resolution, vendor, toolbox)? {
+            let part = copy_module(&source, &ordinals, &mut toolbox.workspaces.take())?;
+            members.push((source.name.clone(), SavedKind::Library, true, part.to_bitcode().into()));
+        }
+
+        // The folders that it was built in are no business of those who get it.
+        let members: Vec<_> = (members.iter())
+            .map(|&(ref name, kind, on_need, ref data): &(String, _, _, Arc<[u8]>)| SavedMember {
+                name: name.rsplit('/').next().unwrap_or(name),
+                kind,
+                on_need,
+                data,
+            })
+            .collect();
+        let body = postcard::to_stdvec(&members).map_err(|error| ErrorKind::Internal.error(error))?;
+        Ok([MAGIC, &VERSION.to_le_bytes()[..], blake3::hash(&body).as_bytes(), &body].concat())
+    }
+}
+
+/// Each device library that any of the modules could need for any target, with the ordinals of that part.
+fn library_parts(
+    own: &[(Candidate, bool)],
+    libraries: Vec<(Candidate, bool)>,
+    users: &Resolution,
+    vendor: Vendor,
+    toolbox: &Toolbox,
+) -> Result<Vec<(Arc<Source>, Vec<u32>)>> {
+    let only_libraries = Resolution::new(libraries, &[])?;
+    let mut reach = Reach::new(&only_libraries, toolbox, vendor);
+    let rules = crate::vendor::of(vendor);
+    for source in own.iter().filter_map(|(candidate, _)| candidate.module()) {
+        let mut names = Vec::new();
+        for (global, ordinal) in
+            source.summary.globals.iter().zip(0..).filter(|(it, _)| it.kind != GlobalKind::Variable)
+        {
+            match global.is_definition {
+                true => names.extend(
+                    source.scan(ordinal, &mut toolbox.workspaces.take())?.implied.iter().map(|it| it.0.as_str()),
+                ),
+                false => names.push(rules.implied_by(&global.name).unwrap_or(&global.name)),
+            }
+        }
+        for name in names.into_iter().filter(|&name| !users.winners.contains_key(name)) {
+            let found = reach.find(name, None, true)?;
+            let is_offered = users.on_offer.contains_key(name);
+            if let Some(miss) = toolbox.libraries.explain_miss(vendor, name).filter(|_| found.is_none() && !is_offered)
+            {
+                let message = format!("undefined symbol: {}\n  used in {}\n  {miss}", demangle(name), source.name);
+                return Err(ErrorKind::Undefined.error(message));
+            }
+        }
+    }
+    reach.follow()?;
+    let mut parts = BTreeMap::new();
+    for symbol in reach.symbols.iter().filter(|symbol| symbol.definition == Definition::Module) {
+        let (_, ordinals) = parts.entry(&symbol.source.name).or_insert_with(|| (symbol.source.clone(), Vec::new()));
+        ordinals.push(symbol.ordinal);
+    }
+    // Others may know a function by an alias.
+    for (source, ordinals) in parts.values_mut() {
+        let aliases = source
+            .summary
+            .globals
+            .iter()
+            .zip(0..)
+            .filter(|(it, _)| it.alias_of.is_some_and(|of| ordinals.contains(&of)));
+        ordinals.extend(aliases.map(|(_, ordinal)| ordinal).collect::<Vec<u32>>());
+    }
+    Ok(parts.into_values().collect())
+}
+
+/// Copies these definitions of a module with their linkage, and declares whatever else they use.
+fn copy_module(source: &Source, ordinals: &[u32], workspace: &mut Workspace) -> Result<Module> {
+    let mut is_defined = BTreeMap::new();
+    for &ordinal in ordinals {
+        let used = source.scan(ordinal, workspace)?.references.iter().map(|reference| reference.ordinal);
+        used.for_each(|used| _ = is_defined.entry(used).or_insert(false));
+        is_defined.insert(ordinal, true);
+    }
+    let module = workspace.context().new_module();
+    let from = &workspace.open(source)?.module;
+    match source.summary.needs_lift {
+        true => simplifying_machine(workspace).adopt(&module),
+        false => module.copy_target(from),
+    }
+    Copier::run(&module, workspace, &[(source, true)], |copier| {
+        let mut copies = BTreeMap::new();
+        for (&ordinal, &is_defined) in &is_defined {
+            let (copy, original) =
+                (copier.declare(source, ordinal, &source.global(ordinal).name), copier.original(source, ordinal));
+            match is_defined || original.is_declaration() {
+                true => copy.copy_linkage(original),
+                false => copy.set_linkage(Linkage::External, Visibility::Default),
+            }
+            copier.bind(source, ordinal, copy.value());
+            copies.insert(ordinal, copy);
+        }
+        ordinals.iter().try_for_each(|ordinal| copier.define(source, *ordinal, copies[ordinal]))?;
+        let copy = |ordinal: &u32| copies.get(ordinal).map(|copy| copy.value());
+        for list in STRUCTOR_LISTS {
+            let listed = source.summary.structors.iter().filter(|it| it.list == list);
+            copier.list_structors(
+                list,
+                listed.filter_map(|it| Some((it.priority, copy(&it.function)?, it.key.as_ref().and_then(copy)))),
+            );
+        }
+        copier.list_used(source.summary.used.iter().filter_map(copy));
+        copier.copy_extras(source);
+        Ok(())
+    })?;
+    Ok(module)
+}
+
+/// The oldest processor, with the wider wave: what LLVM concludes from it holds for all the others.
+fn simplifying_machine(workspace: &mut Workspace) -> &offload_llvm::Machine {
+    workspace.machine(amdgpu::TRIPLE, "gfx900", "+wavefrontsize64", 3)
+}
+
+fn lift_and_simplify(source: &Source, level: u8, workspace: &mut Workspace) -> Result<Vec<u8>> {
+    let summary = &source.summary;
+    let defined = summary.globals.iter().zip(0..).filter(|(it, _)| it.is_definition && !it.name.starts_with("llvm."));
+    let module = copy_module(source, &defined.map(|(_, ordinal)| ordinal).collect::<Vec<_>>(), workspace)?;
+    let text = |text: &str| module.context().metadata_string(text);
+    let fixed: Vec<_> = summary.fixed_spec_constants.iter().map(u32::to_string).collect();
+    let mut flags = summary.compiler_flags.clone();
+    flags.extend((summary.level() != Some(level)).then(|| format!("-O{level}")));
+    module.add_flag(COMPILER_FLAGS, text(&flags.join("\0")));
+    module.add_flag(FIXED_SPEC_CONSTANTS, text(&fixed.join(",")));
+    if level > 0 {
+        if summary.level() == Some(0) {
+            module.definitions().for_each(crate::upgrade::overrule_optnone);
+        }
+        let simplified = simplifying_machine(workspace).optimize(&module, crate::SIMPLIFY);
+        simplified.map_err(|error| ErrorKind::Unsupported.error(format!("{}: {error}", source.name)))?;
+        module.add_flag(SIMPLIFIED, text(""));
+    }
+    Ok(module.to_bitcode())
+}

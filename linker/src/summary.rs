@@ -1,0 +1,279 @@
+//! What a module says about itself outside its function bodies: symbols, target and settings.
+
+use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use offload_llvm::{Global, Linkage, Module, Value};
+use offload_targets::{Target, Vendor};
+use rustc_hash::{FxHashMap, FxHasher};
+
+use crate::source::{FIXED_SPEC_CONSTANTS, Role};
+use crate::workspace::Opened;
+use crate::{Numerics, SHARED_SPACE, amdgpu, vendor};
+
+/// The module flag under which a saved Program keeps the part of `llvm.cmdline` that matters.
+pub(crate) const COMPILER_FLAGS: &str = "offload.compiler.flags";
+/// The module flag of code that a saved Program has simplified, but that no target has been optimised for.
+pub(crate) const SIMPLIFIED: &str = "offload.simplified";
+
+/// A module's symbol table and settings.
+pub struct Summary {
+    /// Whose GPUs it is for.
+    pub vendor: Vendor,
+    /// Whether it still has amdgcnspirv's address spaces and conventions.
+    pub(crate) needs_lift: bool,
+    /// Whether it was compiled for amdgcnspirv, lifted since or not.
+    pub is_generic: bool,
+    /// Whether it is a device library.
+    pub is_library: bool,
+    pub(crate) is_saved_library: bool,
+    /// Whether clang has run its whole pipeline on it.
+    pub is_optimized: bool,
+    /// Whether a saved Program has run the part of the pipeline that needs no target.
+    pub is_simplified: bool,
+    /// Whether it has debug info.
+    pub has_debug_info: bool,
+    /// Whether it has module-level assembly.
+    pub has_assembly: bool,
+    /// Whether it has formats for buffered printf.
+    pub has_printf_formats: bool,
+    /// The major version of the clang that wrote it.
+    pub(crate) clang: Option<u32>,
+    pub(crate) compiler_flags: Vec<String>,
+    /// Each `target-cpu` and `target-features` pair that its definitions have.
+    pub(crate) built_for: BTreeSet<(String, String)>,
+    pub(crate) code_object_version: Option<u32>,
+    pub(crate) reads_hidden_arguments: bool,
+    pub(crate) fixed_spec_constants: Vec<u32>,
+    pub(crate) globals: Vec<GlobalInfo>,
+    /// The ordinals of the definitions that other modules can name.
+    pub(crate) definitions: FxHashMap<Arc<str>, u32>,
+    /// What `llvm.used` and `llvm.compiler.used` list.
+    pub(crate) used: Vec<u32>,
+    pub(crate) structors: Vec<Structor>,
+}
+
+/// What a global is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GlobalKind {
+    /// A device function.
+    Function,
+    /// A kernel.
+    Kernel,
+    /// A variable in device memory.
+    Variable,
+    /// A variable in LDS or shared memory, of which each block has its own.
+    BlockVariable,
+    /// An address inside a variable.
+    Alias,
+}
+
+/// One entry of a symbol table.
+pub struct GlobalInfo {
+    /// Its name, which may be empty if it is local.
+    pub name: Arc<str>,
+    /// What it is. An alias of a whole global is what that global is.
+    pub kind: GlobalKind,
+    /// The size of a variable.
+    pub bytes: u64,
+    /// Whether device code never writes the variable.
+    pub read_only: bool,
+    /// Whether the host may write the variable.
+    pub host_written: bool,
+    /// Whether no code depends on its address.
+    pub unnamed_address: bool,
+    /// Whether the function is never to be inlined.
+    pub noinline: bool,
+    /// Whether another definition, with another meaning, could have replaced it.
+    pub is_interposable: bool,
+    /// Equal for kernels that run in the same floating-point and processor modes.
+    pub modes: u64,
+    pub(crate) linkage: Linkage,
+    pub(crate) is_definition: bool,
+    pub(crate) alignment: u32,
+    pub(crate) comdat: Option<String>,
+    pub(crate) alias_of: Option<u32>,
+}
+
+/// An entry of `llvm.global_ctors` or `llvm.global_dtors`.
+#[derive(Clone, Copy)]
+pub(crate) struct Structor {
+    pub list: &'static str,
+    pub priority: i64,
+    pub function: u32,
+    /// It runs only if this global's definition is the one that is linked.
+    pub key: Option<u32>,
+}
+
+pub(crate) const STRUCTOR_LISTS: [&str; 2] = ["llvm.global_ctors", "llvm.global_dtors"];
+
+impl GlobalInfo {
+    /// Whether other modules cannot name it.
+    pub fn is_local(&self) -> bool {
+        matches!(self.linkage, Linkage::Internal | Linkage::Private | Linkage::Appending)
+    }
+
+    fn of(opened: &Opened, global: Global, vendor: Vendor) -> Self {
+        let mut object = global;
+        // The verifier refuses a cycle of aliases.
+        while let Some(next) = object.as_alias().and_then(|alias| alias.aliasee().strip_casts().as_global()) {
+            object = next;
+        }
+        let (function, variable) = (object.as_function(), object.as_variable());
+        let kernel = function.filter(|function| function.is_kernel());
+        let mut modes = FxHasher::default();
+        if let Some(kernel) = kernel {
+            vendor::of(vendor).modes(kernel).hash(&mut modes);
+        }
+        Self {
+            name: global.name().into(),
+            kind: match (function, variable) {
+                (Some(_), _) if kernel.is_some() => GlobalKind::Kernel,
+                (Some(_), _) => GlobalKind::Function,
+                (_, Some(_)) if object.address_space() == SHARED_SPACE => GlobalKind::BlockVariable,
+                (_, Some(_)) => GlobalKind::Variable,
+                _ => GlobalKind::Alias,
+            },
+            bytes: variable.map_or(0, |variable| opened.module.size_of(variable.value_type())),
+            read_only: variable.is_some_and(|variable| variable.is_read_only()),
+            host_written: variable.is_some_and(|variable| variable.is_host_written()),
+            unnamed_address: global.has_unnamed_address(),
+            noinline: function.is_some_and(|function| function.attributes().has("noinline")),
+            is_interposable: global.is_interposable(),
+            modes: modes.finish(),
+            linkage: global.linkage(),
+            is_definition: !global.is_declaration(),
+            alignment: variable.map_or(0, |variable| variable.alignment()),
+            comdat: global.comdat(),
+            alias_of: opened.ordinal(object.value()).filter(|_| object != global),
+        }
+    }
+}
+
+impl Summary {
+    pub(crate) fn of(opened: &Opened, role: Role) -> Result<Self, String> {
+        let module = &opened.module;
+        let (vendor, needs_lift) = dialect(module)?;
+        if module.has_ifuncs() {
+            return Err("it has an ifunc, which no GPU loader resolves".into());
+        }
+        let globals: Vec<_> = opened.globals.iter().map(|&global| GlobalInfo::of(opened, global, vendor)).collect();
+        let definitions: FxHashMap<_, _> = (globals.iter().zip(0..))
+            .filter(|(global, _)| global.is_definition && !global.is_local())
+            .map(|(global, ordinal)| (global.name.clone(), ordinal))
+            .collect();
+        // A link line written for lld names the device libraries among the inputs.
+        let is_library = role != Role::User || vendor::of(vendor).is_device_library(&globals);
+
+        let text_flag = |name| module.flag(name).and_then(Value::metadata_string);
+        let number_flag = |name| module.flag(name).and_then(Value::as_int);
+        let clang = module
+            .named_metadata("llvm.ident")
+            .into_iter()
+            .find_map(|node| node.metadata_string()?.split_once("clang version ")?.1.split('.').next()?.parse().ok());
+        let is_generic = needs_lift || module.flag(COMPILER_FLAGS).is_some();
+        let is_simplified = module.flag(SIMPLIFIED).is_some();
+        // ThinLTO's first half leaves vectorising and unrolling to the linker.
+        let is_thin = module.flag("EnableSplitLTOUnit").is_some() && number_flag("ThinLTO") != Some(0);
+        let saw_optimizer = module.functions().any(|function| function.has_local_unnamed_address());
+        let stated = |function: offload_llvm::Function| {
+            ["target-cpu", "target-features"].map(|key| function.attributes().string(key).unwrap_or_default())
+        };
+        let built_for: BTreeSet<_> = module.definitions().filter(|_| !is_generic && !is_library).map(stated).collect();
+        let version = number_flag("amdhsa_code_object_version").or(number_flag("amdgpu_code_object_version"));
+        let listed =
+            |name| module.variable(name).and_then(|list| list.initializer()).into_iter().flat_map(Value::operands);
+        let structor = |list, entry: Value| {
+            let mut fields = entry.operands();
+            let (priority, function) = (fields.next()?.as_int()?, opened.ordinal(fields.next()?)?);
+            Some(Structor { list, priority, function, key: fields.next().and_then(|key| opened.ordinal(key)) })
+        };
+
+        Ok(Self {
+            vendor,
+            needs_lift,
+            is_generic,
+            is_library,
+            is_saved_library: role == Role::SavedLibrary,
+            is_optimized: clang.is_some() && saw_optimizer && !is_thin && !is_simplified && !needs_lift,
+            is_simplified,
+            has_debug_info: !module.named_metadata("llvm.dbg.cu").is_empty(),
+            has_assembly: !module.assembly().trim().is_empty(),
+            has_printf_formats: !module.named_metadata(amdgpu::PRINTF_FORMATS).is_empty(),
+            clang: clang.or(is_generic.then_some(22)),
+            compiler_flags: compiler_flags(module, needs_lift),
+            built_for: built_for.into_iter().map(|[cpu, features]| (cpu.into(), features.into())).collect(),
+            // Clang wrote version 4 before it had the flag.
+            code_object_version: version.map(|it| (it / 100) as u32).or(clang.filter(|&it| it < 15).map(|_| 4)),
+            reads_hidden_arguments: module.function("llvm.amdgcn.implicitarg.ptr").is_some(),
+            fixed_spec_constants: (text_flag(FIXED_SPEC_CONSTANTS).unwrap_or_default().split(','))
+                .filter_map(|id| id.parse().ok())
+                .collect(),
+            used: listed("llvm.used").chain(listed("llvm.compiler.used")).filter_map(|it| opened.ordinal(it)).collect(),
+            structors: (STRUCTOR_LISTS.into_iter())
+                .flat_map(|list| listed(list).filter_map(move |entry| structor(list, entry)))
+                .collect(),
+            globals,
+            definitions,
+        })
+    }
+
+    /// The optimisation level that generic code was compiled with.
+    pub(crate) fn level(&self) -> Option<u8> {
+        let last = self.compiler_flags.iter().rev().find_map(|flag| flag.strip_prefix("-O"));
+        // Without the flag, clang does not optimise.
+        let level = |text: &str| if text == "fast" { 3 } else { text.parse().map_or(2, |level: u8| level.min(3)) };
+        (!self.compiler_flags.is_empty()).then(|| last.map_or(0, level))
+    }
+
+    /// The math options that generic code was compiled with.
+    pub fn numerics(&self) -> Numerics {
+        let given = |names: &[&str]| {
+            self.compiler_flags.iter().any(|flag| names.iter().any(|name| flag.starts_with(name))).then_some(true)
+        };
+        Numerics {
+            fast_math: given(&["-ffast-math", "-funsafe-math-optimizations"]),
+            finite_only: given(&["-ffast-math", "-ffinite-math-only"]).or(self.is_generic.then_some(false)),
+            flush_denormals: given(&["-fdenormal-fp-math-f32=preserve-sign", "-fgpu-flush-denormals-to-zero"]),
+            approx_sqrt: given(&["-fno-hip-fp32-correctly-rounded-divide-sqrt"]),
+        }
+    }
+
+    /// The targets that its functions name.
+    pub(crate) fn targets(&self) -> BTreeSet<Target> {
+        let named = self.built_for.iter().filter(|(processor, _)| !processor.is_empty());
+        named.filter_map(|(processor, features)| vendor::of(self.vendor).stated_target(processor, features)).collect()
+    }
+}
+
+/// Whose GPUs a module is for, and whether it is generic code.
+fn dialect(module: &Module) -> Result<(Vendor, bool), String> {
+    let triple = module.triple();
+    match triple.split('-').collect::<Vec<_>>()[..] {
+        ["amdgcn", _, "amdhsa" | "unknown" | "", ..] | ["amdgcn"] => Ok((Vendor::Amd, false)),
+        ["spirv64", "amd", ..] => Ok((Vendor::Amd, true)),
+        ["nvptx64", ..] if module.size_of(module.context().pointer_type(SHARED_SPACE)) != 8 => {
+            Err("it was compiled with short pointers (-fcuda-short-ptr), which are not supported".into())
+        }
+        ["nvptx64", ..] => Ok((Vendor::Nvidia, false)),
+        [""] => Err("it names no target triple".into()),
+        _ => Err(format!("it is for {triple}, not for amdgcn-amd-amdhsa, spirv64-amd-amdhsa or nvptx64")),
+    }
+}
+
+/// The `-cc1`, `-O` and `-f` arguments that generic code was compiled with.
+fn compiler_flags(module: &Module, needs_lift: bool) -> Vec<String> {
+    let line = match module.variable("llvm.cmdline").filter(|_| needs_lift) {
+        Some(line) => String::from_utf8_lossy(&line.initializer().and_then(Value::as_bytes).unwrap_or_default()).into(),
+        None => module.flag(COMPILER_FLAGS).and_then(Value::metadata_string).unwrap_or_default().into_owned(),
+    };
+    let matters = |flag: &&str| {
+        *flag == "-cc1" || flag.starts_with("-O") || ["math", "denormal", "sqrt"].iter().any(|word| flag.contains(word))
+    };
+    line.split('\0')
+        .filter(|flag| flag.starts_with('-') && !flag.contains('/'))
+        .filter(matters)
+        .map(Into::into)
+        .collect()
+}

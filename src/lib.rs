@@ -1,0 +1,35 @@
+//! A GPU bitcode linker and target finalizer.
+//!
+//! ```no_run
+//! use offload::{Input, Options, Session};
+//!
+//! let session = Session::default();
+//! let program = session.link(&[Input::file("kernels.bc")?])?;
+//! let options = Options { kernels: vec!["saxpy".into()], ..Options::default() };
+//! let image = program.finalize(offload::target("gfx942")?, &options)?;
+//! println!("{} bytes, {} kernel", image.data.len(), image.kernels().len());
+//! # Ok::<(), offload::Error>(())
+//! ```
+//!
+//! Nothing here prints, exits, panics or sets a signal handler. All types can be shared between threads.
+
+mod ledger;
+mod output;
+mod program;
+mod session;
+
+pub use offload_finalize::{Cache, CacheStats, CallLeft, Format, Image, Need, Observer, Step};
+pub use offload_linker::{
+    Binding, Constant, Error, ErrorKind, Extraction, Input, LibraryPaths, Numerics, Options, Pull, Result,
+};
+pub use offload_report as report;
+pub use offload_targets::nvptx::PtxVersion;
+pub use offload_targets::{Target, Vendor, demangle};
+pub use output::{Emit, Output, write_file};
+pub use program::{Program, Request};
+pub use session::{CacheLocation, Config, Session};
+
+/// Parses a target id, such as `gfx90a:xnack+` or `sm_90a`.
+pub fn target(id: &str) -> Result<Target> {
+    id.parse().map_err(|error| ErrorKind::Options.error(error))
+}

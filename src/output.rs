@@ -1,0 +1,146 @@
+//! One output file for one or several targets.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use offload_finalize::{Format, Image};
+use offload_linker::{Error, ErrorKind, Result};
+use offload_targets::{Target, Vendor};
+use rayon::prelude::*;
+
+use crate::{Program, Request};
+
+/// The kinds of output file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Emit {
+    /// An HSA code object
+    CodeObject,
+    /// PTX text
+    Ptx,
+    /// NVIDIA machine code, from ptxas
+    Cubin,
+    /// A clang offload bundle of code objects
+    Bundle,
+    /// A CUDA fatbin: a cubin for each target, and PTX for the newest
+    Fatbin,
+    /// A saved Program
+    Program,
+    /// The optimised IR, as bitcode
+    Bc,
+    /// The optimised IR, as text
+    Ll,
+    /// Assembly text
+    Asm,
+}
+
+impl Emit {
+    /// What a file's extension asks for, or else what is usual for these targets.
+    pub fn for_output(path: &Path, targets: &[Target]) -> Self {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        match (extension.as_str(), targets.first().map(Target::vendor), targets.len()) {
+            ("program", ..) | (_, None, _) => Self::Program,
+            ("ptx", ..) => Self::Ptx,
+            ("cubin", ..) => Self::Cubin,
+            ("hipfb" | "bundle", ..) | ("fatbin", Some(Vendor::Amd), _) => Self::Bundle,
+            ("fatbin", ..) => Self::Fatbin,
+            ("bc", ..) => Self::Bc,
+            ("ll", ..) => Self::Ll,
+            ("s", ..) => Self::Asm,
+            // HIP loads a bundle under these names as readily as a code object.
+            (_, Some(Vendor::Amd), 2..) => Self::Bundle,
+            ("hsaco" | "co", ..) | (_, Some(Vendor::Amd), _) => Self::CodeObject,
+            (_, Some(Vendor::Nvidia), 1) => Self::Ptx,
+            (_, Some(Vendor::Nvidia), _) => Self::Fatbin,
+        }
+    }
+
+    fn format(self) -> Option<Format> {
+        Some(match self {
+            Self::CodeObject | Self::Bundle => Format::CodeObject,
+            Self::Ptx => Format::Ptx,
+            Self::Cubin | Self::Fatbin => Format::Cubin,
+            Self::Bc => Format::Bitcode,
+            Self::Ll => Format::Ir,
+            Self::Asm => Format::Assembly,
+            Self::Program => return None,
+        })
+    }
+}
+
+/// A finished file, and the images in it.
+pub struct Output {
+    /// The image for each request; none in a saved Program.
+    pub images: Vec<Image>,
+    /// Unless the file is the one image itself.
+    container: Option<Vec<u8>>,
+}
+
+impl Output {
+    /// The file.
+    pub fn data(&self) -> &[u8] {
+        self.container.as_deref().or(self.images.first().map(|image| &*image.data)).unwrap_or_default()
+    }
+}
+
+impl Program {
+    /// Builds one file for all the requests, which share the reading of the inputs and one pool. `emit` decides their
+    /// formats. For a portable Program, which has no target, see [`Self::save`].
+    pub fn output(&self, emit: Emit, requests: &[Request]) -> Result<Output> {
+        let (engine, no_imports) = (self.session.engine(), BTreeSet::new());
+        let first = requests.first().ok_or_else(|| ErrorKind::Options.error("there is no target"))?;
+        if requests.len() > 1 && !matches!(emit, Emit::Bundle | Emit::Fatbin) {
+            return Err(ErrorKind::Options.error("only a bundle or a fatbin can hold several targets"));
+        }
+        let Some(format) = emit.format() else {
+            return Ok(Output { images: Vec::new(), container: Some(self.save(Some(first.target), first.options)?) });
+        };
+        let mut requests: Vec<_> = requests.iter().map(|&request| Request { format, ..request }).collect();
+        // The driver compiles PTX for GPUs that are newer than any cubin.
+        let newest = requests.iter().max_by_key(|request| request.target).filter(|_| emit == Emit::Fatbin);
+        let fallback = newest.map(|&newest| Request { format: Format::Ptx, ..newest });
+        let image = |request: &Request| self.image(&request.job(&no_imports));
+        let cached = |request: &Request| engine.finalizer.cached(&self.inputs, &request.job(&no_imports));
+        let images = match &mut requests[..] {
+            [only] => vec![image(only)?],
+            several => several.iter().map(cached).collect::<Option<_>>().map(Ok).unwrap_or_else(|| {
+                engine.run(|| {
+                    self.inputs.read_modules(first.options, &engine.finalizer.toolbox)?;
+                    Error::gather(several.par_iter().with_max_len(1).map(image).collect::<Vec<_>>())
+                })
+            })?,
+        };
+        let container = match emit {
+            Emit::Bundle => Some(offload_containers::write_bundle(
+                &images.iter().map(|it| (it.target, &*it.data)).collect::<Vec<_>>(),
+            )),
+            Emit::Fatbin => {
+                // There is none if compiled objects are among the inputs.
+                let ptx = fallback.and_then(|request| image(&request).ok());
+                Some(engine.finalizer.fatbin(&images.iter().chain(&ptx).collect::<Vec<_>>())?)
+            }
+            _ => None,
+        };
+        Ok(Output { images, container })
+    }
+}
+
+/// Writes a file so that it appears whole or not at all; on failure an older one is left as it was.
+pub fn write_file(path: &Path, data: &[u8]) -> Result<()> {
+    let write = || {
+        // A device or a pipe cannot be replaced, and a link should go on pointing where it did.
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return std::fs::write(path, data);
+        }
+        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let mut draft = tempfile::Builder::new()
+            .prefix(".offload")
+            .permissions(PermissionsExt::from_mode(0o666))
+            .tempfile_in(folder)?;
+        draft.write_all(data)?;
+        draft.persist(&path).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|error| ErrorKind::Io.error(format!("cannot write {}: {error}", path.display())))
+}
