@@ -1,0 +1,16 @@
+"""Keeps each test apart from the user's own cache and installations."""
+
+from __future__ import annotations
+
+import pytest
+
+from support import CUDA, LLVM, ROCM
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory) -> None:
+    monkeypatch.setenv("OFFLOAD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("ROCM_PATH", str(ROCM))
+    monkeypatch.setenv("CUDA_PATH", str(CUDA))
+    monkeypatch.setenv("LLVM_OBJDUMP", str(LLVM / "llvm-objdump"))
+    monkeypatch.delenv("HIP_DEVICE_LIB_PATH", raising=False)

@@ -1,0 +1,95 @@
+"""What the tests share: the programs under test, LLVM's tools, the vendors' SDK and compilers for kernels."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import msgpack
+import pytest
+from elftools.elf.elffile import ELFFile
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+BUILD = Path(os.environ.get("OFFLOAD_BUILD", ROOT / "target/release"))
+LLVM = Path(subprocess.run(["llvm-config-22", "--bindir"], check=True, capture_output=True, text=True).stdout.strip())
+SDK = Path(os.environ.get("OFFLOAD_SDK") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "offload-sdk")
+ROCM, CUDA = SDK / "rocm", SDK / "cuda"
+
+Result = subprocess.CompletedProcess[str]
+
+
+def run(*command: object, status: int | None = 0, **options: Any) -> Result:
+    """Runs a command, and asserts its exit status unless `status` is None."""
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", **options)
+    assert status in (None, result.returncode), f"{command} gave {result.returncode}\n{result.stdout}{result.stderr}"
+    return result
+
+
+def offload(*arguments: object, **options: Any) -> Result:
+    return run(BUILD / "offload", *arguments, **options)
+
+
+def link(out: Path, *arguments: object, **options: Any) -> Path:
+    offload("link", *arguments, "-o", out, **options)
+    return out
+
+
+def link_error(out: Path, *arguments: object, **options: Any) -> str:
+    """The message of a link that must fail and write nothing."""
+    message = offload("link", *arguments, "-o", out, status=1, **options).stderr
+    assert not out.exists()
+    return message
+
+
+def needs(path: Path) -> Path:
+    """Skips the test if this optional part of the SDK is not installed."""
+    if not path.exists():
+        pytest.skip(f"{path} is not installed")
+    return path
+
+
+def compiled(source: Path | str, suffix: str, *flags: object) -> Path:
+    """What clang makes of a file or of source text. Results are kept, since the headers take a second to parse."""
+    text = source.read_text() if isinstance(source, Path) else source
+    folder = ROOT / "target/test-inputs" / hashlib.sha256(repr((text, flags, str(SDK))).encode()).hexdigest()[:24]
+    out = folder / ((source.stem if isinstance(source, Path) else "source") + suffix)
+    if not out.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        draft, path = folder / f"{os.getpid()}{suffix}", source if isinstance(source, Path) else folder / "source.cpp"
+        if not isinstance(source, Path):
+            path.write_text(text)
+        run(LLVM / "clang", "-w", *flags, path, "-o", draft)
+        draft.rename(out)
+    return out
+
+
+def hip_flags(arch: str) -> list[str]:
+    return ["-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", f"--rocm-path={ROCM}", f"--offload-arch={arch}"]
+
+
+def hip(source: Path | str, arch: str, *flags: object) -> Path:
+    """HIP as unlinked bitcode, at -O3 unless a flag says otherwise. `arch` may be amdgcnspirv."""
+    return compiled(source, ".bc", *hip_flags(arch), "-nogpulib", "-fgpu-rdc", "-O3", "-emit-llvm", "-c", *flags)
+
+
+def hip_by_clang(source: Path | str, arch: str, *flags: object) -> Path:
+    """The code object that stock clang and lld make of HIP source."""
+    return compiled(source, ".hsaco", *hip_flags(arch), "-O3", *flags)
+
+
+def cuda(source: Path | str, arch: str, *flags: object) -> Path:
+    """CUDA as unlinked bitcode, at -O3 unless a flag says otherwise."""
+    language = ["-x", "cuda", "--cuda-device-only", f"--cuda-path={CUDA}", "-nocudalib", "--cuda-feature=+ptx88"]
+    return compiled(source, ".bc", *language, f"--offload-arch={arch}", "-fgpu-rdc", "-O3", "-emit-llvm", "-c", *flags)
+
+
+def metadata(code_object: Path) -> dict[str, Any]:
+    """The metadata of each kernel by name, read with no code of ours. lld may write several notes."""
+    with code_object.open("rb") as file:
+        notes = [note for section in ELFFile(file).iter_sections("SHT_NOTE") for note in section.iter_notes()]
+    documents = [msgpack.unpackb(note["n_descdata"]) for note in notes if note["n_name"] == "AMDGPU"]
+    return {kernel[".name"]: kernel for document in documents for kernel in document["amdhsa.kernels"]}
