@@ -87,9 +87,25 @@ def cuda(source: Path | str, arch: str, *flags: object) -> Path:
     return compiled(source, ".bc", *language, f"--offload-arch={arch}", "-fgpu-rdc", "-O3", "-emit-llvm", "-c", *flags)
 
 
+def opencl(source: Path | str, arch: str, *flags: object) -> Path:
+    """OpenCL C as unlinked bitcode, at -O3 unless a flag says otherwise."""
+    language = ["-x", "cl", "-cl-std=CL2.0", "--target=amdgcn-amd-amdhsa", "-nogpulib"]
+    return compiled(source, ".bc", *language, f"-mcpu={arch}", "-O3", "-emit-llvm", "-c", *flags)
+
+
 def metadata(code_object: Path) -> dict[str, Any]:
     """The metadata of each kernel by name, read with no code of ours. lld may write several notes."""
     with code_object.open("rb") as file:
         notes = [note for section in ELFFile(file).iter_sections("SHT_NOTE") for note in section.iter_notes()]
     documents = [msgpack.unpackb(note["n_descdata"]) for note in notes if note["n_name"] == "AMDGPU"]
     return {kernel[".name"]: kernel for document in documents for kernel in document["amdhsa.kernels"]}
+
+
+def hidden_arguments(code_object: Path) -> dict[str, set[str]]:
+    """The hidden arguments of each kernel that ask the runtime for something, without `hidden_`."""
+    optional = {"hostcall_buffer", "heap_v1", "printf_buffer", "multigrid_sync_arg", "default_queue"}
+    optional |= {"completion_action", "queue_ptr"}
+    return {
+        name: {argument[".value_kind"].removeprefix("hidden_") for argument in kernel.get(".args", [])} & optional
+        for name, kernel in metadata(code_object).items()
+    }
