@@ -14,6 +14,7 @@
 //! Nothing here prints, exits, panics or sets a signal handler. All types can be shared between threads.
 
 mod ledger;
+pub mod link_line;
 mod output;
 mod program;
 mod session;
