@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 BUILD = Path(os.environ.get("OFFLOAD_BUILD", ROOT / "target/release"))
 LLVM = Path(subprocess.run(["llvm-config-22", "--bindir"], check=True, capture_output=True, text=True).stdout.strip())
-SDK = Path(os.environ.get("OFFLOAD_SDK") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "offload-sdk")
+USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+SDK = Path(os.environ.get("OFFLOAD_SDK") or USER_CACHE / "offload-sdk")
 ROCM, CUDA = SDK / "rocm", SDK / "cuda"
 
 Result = subprocess.CompletedProcess[str]
@@ -24,7 +26,7 @@ Result = subprocess.CompletedProcess[str]
 
 def run(*command: object, status: int | None = 0, **options: Any) -> Result:
     """Runs a command, and asserts its exit status unless `status` is None."""
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace", **options)
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace", **options)
     assert status in (None, result.returncode), f"{command} gave {result.returncode}\n{result.stdout}{result.stderr}"
     return result
 
@@ -55,20 +57,25 @@ def needs(path: Path) -> Path:
 def compiled(source: Path | str, suffix: str, *flags: object) -> Path:
     """What clang makes of a file or of source text. Results are kept, since the headers take a second to parse."""
     text = source.read_text() if isinstance(source, Path) else source
-    folder = ROOT / "target/test-inputs" / hashlib.sha256(repr((text, flags, str(SDK))).encode()).hexdigest()[:24]
+    headers = [it.read_text() for it in sorted(source.parent.glob("*.h"))] if isinstance(source, Path) else []
+    key = repr((text, headers, flags, str(SDK)))
+    folder = ROOT / "target/test-inputs" / hashlib.sha256(key.encode()).hexdigest()[:24]
     out = folder / ((source.stem if isinstance(source, Path) else "source") + suffix)
     if not out.exists():
         folder.mkdir(parents=True, exist_ok=True)
         draft, path = folder / f"{os.getpid()}{suffix}", source if isinstance(source, Path) else folder / "source.cpp"
         if not isinstance(source, Path):
-            path.write_text(text)
+            # Another worker may be compiling the same text.
+            draft.write_text(text)
+            draft.rename(path)
         run(LLVM / "clang", "-w", *flags, path, "-o", draft)
         draft.rename(out)
     return out
 
 
 def hip_flags(arch: str) -> list[str]:
-    return ["-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", f"--rocm-path={ROCM}", f"--offload-arch={arch}"]
+    language = ["-x", "hip", "--offload-device-only", "--no-gpu-bundle-output"]
+    return [*language, f"--rocm-path={ROCM}", f"--offload-arch={arch}"]
 
 
 def hip(source: Path | str, arch: str, *flags: object) -> Path:
@@ -78,6 +85,7 @@ def hip(source: Path | str, arch: str, *flags: object) -> Path:
 
 def hip_by_clang(source: Path | str, arch: str, *flags: object) -> Path:
     """The code object that stock clang and lld make of HIP source."""
+    needs(ROCM / "amdgcn/bitcode/oclc_daz_opt_on.bc")
     return compiled(source, ".hsaco", *hip_flags(arch), "-O3", *flags)
 
 
@@ -93,10 +101,17 @@ def opencl(source: Path | str, arch: str, *flags: object) -> Path:
     return compiled(source, ".bc", *language, f"-mcpu={arch}", "-O3", "-emit-llvm", "-c", *flags)
 
 
+def check_load(*code_objects: Path) -> None:
+    """Has AMD's own comgr and loader take each. They know no processor newer than ROCm 6.3."""
+    needs(ROCM / "lib/libamd_comgr.so")
+    run(sys.executable, TESTS / "emulator/check_load.py", "--rocm-path", ROCM, *code_objects)
+
+
 def metadata(code_object: Path) -> dict[str, Any]:
     """The metadata of each kernel by name, read with no code of ours. lld may write several notes."""
     with code_object.open("rb") as file:
-        notes = [note for section in ELFFile(file).iter_sections("SHT_NOTE") for note in section.iter_notes()]
+        sections: Any = ELFFile(file).iter_sections("SHT_NOTE")
+        notes = [note for section in sections for note in section.iter_notes()]
     documents = [msgpack.unpackb(note["n_descdata"]) for note in notes if note["n_name"] == "AMDGPU"]
     return {kernel[".name"]: kernel for document in documents for kernel in document["amdhsa.kernels"]}
 
