@@ -18,6 +18,7 @@ pub mod link_line;
 mod output;
 mod program;
 mod session;
+mod settings;
 
 pub use offload_finalize::{Cache, CacheStats, CallLeft, Format, Image, Need, Observer, Step};
 pub use offload_linker::{
@@ -29,6 +30,7 @@ pub use offload_targets::{Target, Vendor, demangle};
 pub use output::{Emit, Output, write_file};
 pub use program::{Program, Request};
 pub use session::{CacheLocation, Config, Session};
+pub use settings::Settings;
 
 /// Parses a target id, such as `gfx90a:xnack+` or `sm_90a`.
 pub fn target(id: &str) -> Result<Target> {

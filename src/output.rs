@@ -36,23 +36,43 @@ pub enum Emit {
 }
 
 impl Emit {
+    /// What a file's extension asks for.
+    pub fn by_extension(path: &Path) -> Option<Self> {
+        Some(match &*path.extension()?.to_string_lossy().to_ascii_lowercase() {
+            "hsaco" | "co" => Self::CodeObject,
+            "ptx" => Self::Ptx,
+            "cubin" => Self::Cubin,
+            "hipfb" | "bundle" => Self::Bundle,
+            "fatbin" => Self::Fatbin,
+            "program" => Self::Program,
+            "bc" => Self::Bc,
+            "ll" => Self::Ll,
+            "s" => Self::Asm,
+            _ => return None,
+        })
+    }
+
     /// What a file's extension asks for, or else what is usual for these targets.
     pub fn for_output(path: &Path, targets: &[Target]) -> Self {
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        match (extension.as_str(), targets.first().map(Target::vendor), targets.len()) {
-            ("program", ..) | (_, None, _) => Self::Program,
-            ("ptx", ..) => Self::Ptx,
-            ("cubin", ..) => Self::Cubin,
-            ("hipfb" | "bundle", ..) | ("fatbin", Some(Vendor::Amd), _) => Self::Bundle,
-            ("fatbin", ..) => Self::Fatbin,
-            ("bc", ..) => Self::Bc,
-            ("ll", ..) => Self::Ll,
-            ("s", ..) => Self::Asm,
+        match (Self::by_extension(path), targets.first().map(Target::vendor), targets.len()) {
+            (_, None, _) => Self::Program,
             // HIP loads a bundle under these names as readily as a code object.
-            (_, Some(Vendor::Amd), 2..) => Self::Bundle,
-            ("hsaco" | "co", ..) | (_, Some(Vendor::Amd), _) => Self::CodeObject,
-            (_, Some(Vendor::Nvidia), 1) => Self::Ptx,
-            (_, Some(Vendor::Nvidia), _) => Self::Fatbin,
+            (Some(Self::Fatbin), Some(Vendor::Amd), _) | (Some(Self::CodeObject) | None, Some(Vendor::Amd), 2..) => {
+                Self::Bundle
+            }
+            (Some(asked), ..) => asked,
+            (None, Some(Vendor::Amd), _) => Self::CodeObject,
+            (None, Some(Vendor::Nvidia), 1) => Self::Ptx,
+            (None, Some(Vendor::Nvidia), _) => Self::Fatbin,
+        }
+    }
+
+    /// The vendor whose GPUs alone it is for.
+    pub fn vendor(self) -> Option<Vendor> {
+        match self {
+            Self::CodeObject | Self::Bundle => Some(Vendor::Amd),
+            Self::Ptx | Self::Cubin | Self::Fatbin => Some(Vendor::Nvidia),
+            Self::Program | Self::Bc | Self::Ll | Self::Asm => None,
         }
     }
 

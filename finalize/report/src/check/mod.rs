@@ -67,21 +67,24 @@ pub fn check(policy: &Policy, images: &[ImageReport]) -> Outcome {
     Outcome { verdicts }
 }
 
+/// Whether a pattern such as `gfx9*` matches a target id, with or without its features.
+pub fn covers_target(pattern: &str, target: &str) -> bool {
+    let pattern = WildMatch::new_case_insensitive(pattern);
+    pattern.matches(target) || target.split_once(':').is_some_and(|(processor, _)| pattern.matches(processor))
+}
+
 struct Rule {
     name: WildMatch,
-    target: WildMatch,
     settings: KernelRule,
 }
 
 impl Rule {
     fn new(settings: KernelRule) -> Self {
-        let target = WildMatch::new_case_insensitive(settings.target.as_deref().unwrap_or("*"));
-        Self { name: WildMatch::new(&settings.name), target, settings }
+        Self { name: WildMatch::new(&settings.name), settings }
     }
 
     fn covers(&self, target: &str) -> bool {
-        self.target.matches(target)
-            || target.split_once(':').is_some_and(|(processor, _)| self.target.matches(processor))
+        self.settings.target.as_ref().is_none_or(|pattern| covers_target(pattern, target))
     }
 }
 

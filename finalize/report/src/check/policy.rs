@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 /// A pattern has `*` for any text and `?` for any one character. It must match the whole of a kernel's symbol, of its
 /// demangled name, or of that name without return type and parameters.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
 pub struct Policy {
     /// What no kernel may use.
     pub forbid: Vec<Forbidden>,
@@ -29,7 +29,7 @@ pub struct Policy {
 
 /// One `[[check.kernel]]` entry.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
 pub struct KernelRule {
     /// The pattern for the kernels that it applies to.
     pub name: String,

@@ -1,0 +1,295 @@
+//! The commands and their flags.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueHint, value_parser};
+use offload::{CacheLocation, Config, Emit, Numerics, Options, PtxVersion, Settings, Target};
+
+/// Links GPU bitcode with device libraries, and finalizes it for a GPU
+#[derive(Parser)]
+#[command(name = "offload", version, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The settings [default: the nearest offload.toml]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Surroundings")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Link inputs, and finalize them for each --arch
+    Link(Link),
+    /// Finalize a saved Program, generic bitcode, SPIR-V or a bundle for each --arch
+    Finalize(Link),
+    /// List the kernels in a file, with their registers, LDS, scratch, occupancy and services
+    Inspect(Inspect),
+    /// Show the call path that makes a kernel need hostcall, the heap or a symbol
+    Why(Why),
+    /// Hold images to [check] in offload.toml
+    Check(Check),
+    /// List the targets
+    Targets {
+        /// Write JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Look at the cache, or empty it
+    Cache {
+        #[command(subcommand)]
+        action: CacheAction,
+        /// The cache [default: OFFLOAD_CACHE_DIR, else the user's cache folder]
+        #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+        cache_dir: Option<PathBuf>,
+    },
+    /// Write a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, Subcommand)]
+pub enum CacheAction {
+    /// Show where the cache is, and how full
+    Stats {
+        /// Write JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove every entry
+    Clear,
+}
+
+#[derive(Args)]
+pub struct Link {
+    /// The output; - is standard output
+    #[arg(short, long, value_name = "OUT")]
+    pub output: PathBuf,
+    /// What to write [default: by OUT's extension, else a code object or PTX, or a bundle or fatbin of several]
+    #[arg(long, value_name = "KIND")]
+    pub emit: Option<Emit>,
+    /// Only this kernel, and those that share a mutable variable with it; repeatable
+    #[arg(long = "kernel", value_name = "NAME")]
+    pub kernels: Vec<String>,
+    #[command(flatten)]
+    pub build: Build,
+    /// List the calls that were not inlined, each with its reason
+    #[arg(long, help_heading = "Looking inside")]
+    pub list_calls: bool,
+    /// List why each archive member was linked, on standard output or in FILE
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "-")]
+    #[arg(help_heading = "Looking inside")]
+    pub why_extract: Option<PathBuf>,
+    /// Keep each unit's IR and code beside OUT
+    #[arg(long, help_heading = "Looking inside")]
+    pub save_temps: bool,
+    /// Show the time of each phase, and the slowest kernels
+    #[arg(long, help_heading = "Looking inside")]
+    pub time: bool,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// The kernel's symbol, or its name in the source
+    pub kernel: String,
+    /// What it needs
+    #[arg(value_name = "hostcall|heap|SYMBOL")]
+    pub need: String,
+    /// Write JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub build: Build,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// A code object, cubin, PTX, bundle, fatbin, host object, executable, library or saved Program
+    pub file: PathBuf,
+    /// With --diff, the later file
+    #[arg(requires = "diff")]
+    pub later: Option<PathBuf>,
+    /// Show what changed for each kernel from FILE to LATER
+    #[arg(long, requires = "later")]
+    pub diff: bool,
+    /// Write JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Also show symbols, arguments, variables and imports
+    #[arg(short, long, conflicts_with = "diff")]
+    pub verbose: bool,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Images, or files that hold them
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Also write the verdicts as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+}
+
+/// What to link, and how.
+#[derive(Args)]
+pub struct Build {
+    /// Bitcode, textual IR, SPIR-V, archives, bundles, objects or saved Programs
+    #[arg(required = true, value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+    /// A target, such as gfx942, gfx90a:xnack+ or sm_90a; repeatable. amdgcnspirv writes a portable Program
+    /// [default: `targets` in offload.toml, else what the inputs name]
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub arch: Vec<Arch>,
+    #[command(flatten)]
+    pub code: Code,
+    #[command(flatten)]
+    pub surroundings: Surroundings,
+}
+
+/// The flags that change the output.
+#[derive(Args)]
+#[command(next_help_heading = "Code")]
+pub struct Code {
+    /// The optimisation level, 0 to 3 [default: 3, or what generic input was compiled with]
+    #[arg(short = 'O', value_name = "LEVEL", value_parser = value_parser!(u8).range(0..=3))]
+    level: Option<u8>,
+    /// Reassociate, approximate, and assume finite values
+    #[arg(long, overrides_with = "no_fast_math")]
+    fast_math: bool,
+    /// Do none of that, whatever the inputs or the settings say
+    #[arg(long)]
+    no_fast_math: bool,
+    /// Assume that there are no NaNs and no infinities
+    #[arg(long, overrides_with = "no_finite_only")]
+    finite_only: bool,
+    /// Allow for NaNs and infinities
+    #[arg(long)]
+    no_finite_only: bool,
+    /// Flush single-precision denormals to zero
+    #[arg(long, overrides_with = "no_flush_denormals")]
+    flush_denormals: bool,
+    /// Keep denormals
+    #[arg(long)]
+    no_flush_denormals: bool,
+    /// Approximate the single-precision square root
+    #[arg(long, overrides_with = "no_approx_sqrt")]
+    approx_sqrt: bool,
+    /// Round the square root correctly
+    #[arg(long)]
+    no_approx_sqrt: bool,
+    /// Keep and export the device functions that match; repeatable
+    #[arg(long = "export-symbol", value_name = "GLOB")]
+    exports: Vec<String>,
+    /// Link the archive member that defines this symbol; repeatable
+    #[arg(short = 'u', long = "undefined", value_name = "SYMBOL")]
+    required: Vec<String>,
+    /// Leave undefined symbols to the loader
+    #[arg(long)]
+    allow_undefined: bool,
+    /// Leave out debug info
+    #[arg(long)]
+    strip_debug: bool,
+    /// AMD: the lanes in a wave [default: what the inputs say, else the processor's own]
+    #[arg(long, value_name = "LANES", value_parser = number_among(["32", "64"]))]
+    wave_size: Option<u32>,
+    /// AMD: the version to write [default: what the inputs say, else 6]
+    #[arg(long, value_name = "N", value_parser = number_among(["5", "6"]))]
+    code_object_version: Option<u32>,
+    /// AMD: the value of a SPIR-V specialization constant; repeatable
+    #[arg(long = "spec-constant", value_name = "ID=VALUE", value_parser = pair::<u32, String>)]
+    spec_constants: Vec<(u32, String)>,
+    /// NVIDIA: the version to write, such as 8.8 [default: the lowest that will do]
+    #[arg(long, value_name = "X.Y")]
+    ptx_version: Option<PtxVersion>,
+    /// NVIDIA: an answer for __nvvm_reflect; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String, i32>)]
+    reflect: Vec<(String, i32)>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Surroundings")]
+pub struct Surroundings {
+    /// The most threads [default: one for each core]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZero<usize>>,
+    /// ROCm, or the folder of ocml.bc [default: ROCM_PATH, else the usual places]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub rocm_path: Option<PathBuf>,
+    /// CUDA, or the folder of libdevice.10.bc [default: CUDA_PATH, else the usual places]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub cuda_path: Option<PathBuf>,
+    /// The cache [default: OFFLOAD_CACHE_DIR, else the user's cache folder]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub cache_dir: Option<PathBuf>,
+    /// Neither read nor write the cache
+    #[arg(long)]
+    pub no_cache: bool,
+}
+
+/// A value of `--arch`. No target stands for portable code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Arch(pub Option<Target>);
+
+impl FromStr for Arch {
+    type Err = offload::Error;
+
+    fn from_str(id: &str) -> offload::Result<Self> {
+        Ok(Self(if id.eq_ignore_ascii_case("amdgcnspirv") { None } else { Some(offload::target(id)?) }))
+    }
+}
+
+impl Code {
+    /// The settings for a target, with these flags over them.
+    pub fn options(&self, settings: &Settings, target: Option<Target>) -> Options {
+        let switch = |on: bool, off: bool| (on || off).then_some(on);
+        let numerics = Numerics {
+            fast_math: switch(self.fast_math, self.no_fast_math),
+            finite_only: switch(self.finite_only, self.no_finite_only),
+            flush_denormals: switch(self.flush_denormals, self.no_flush_denormals),
+            approx_sqrt: switch(self.approx_sqrt, self.no_approx_sqrt),
+        };
+        let mut options = settings.options(target);
+        options.level = self.level.or(options.level);
+        options.numerics = numerics.or(options.numerics);
+        options.exports.extend(self.exports.iter().cloned());
+        options.required.extend(self.required.iter().cloned());
+        options.allow_undefined |= self.allow_undefined;
+        options.strip_debug |= self.strip_debug;
+        options.wave_size = self.wave_size.or(options.wave_size);
+        options.code_object_version = self.code_object_version.or(options.code_object_version);
+        options.spec_constants.extend(self.spec_constants.iter().cloned());
+        options.ptx_version = self.ptx_version.or(options.ptx_version);
+        options.reflect.extend(self.reflect.iter().cloned());
+        options
+    }
+}
+
+impl Surroundings {
+    /// The settings, with these flags over them.
+    pub fn config(&self, settings: &Settings) -> Config {
+        let mut config = settings.config();
+        config.paths.rocm = self.rocm_path.clone().or(config.paths.rocm);
+        config.paths.cuda = self.cuda_path.clone().or(config.paths.cuda);
+        config.cache = match &self.cache_dir {
+            _ if self.no_cache => CacheLocation::Off,
+            Some(folder) => CacheLocation::Folder(folder.clone()),
+            None => config.cache,
+        };
+        config.threads = self.jobs;
+        config
+    }
+}
+
+fn number_among(choices: [&'static str; 2]) -> impl TypedValueParser<Value = u32> {
+    PossibleValuesParser::new(choices).try_map(|text| text.parse::<u32>())
+}
+
+fn pair<K: FromStr<Err: ToString>, V: FromStr<Err: ToString>>(text: &str) -> Result<(K, V), String> {
+    let (key, value) = text.split_once('=').filter(|it| !it.0.is_empty()).ok_or("it needs a key, `=` and a value")?;
+    let blame = |part: &str, cause: String| format!("`{part}`: {cause}");
+    Ok((
+        key.parse().map_err(|error: K::Err| blame(key, error.to_string()))?,
+        value.parse().map_err(|error: V::Err| blame(value, error.to_string()))?,
+    ))
+}

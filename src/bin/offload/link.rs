@@ -1,0 +1,109 @@
+//! `offload link` and `offload finalize`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use clap::ValueEnum;
+use offload::{Emit, Image, Options, Request, Settings, Target};
+use offload_targets::names::{printable, readable};
+
+use crate::args::Link;
+use crate::build::no_target;
+use crate::console::{self, Failure, Outcome};
+use crate::watch::Watcher;
+
+pub fn run(args: &Link, settings: &Settings) -> Outcome {
+    let (build, watcher) = (&args.build, Watcher::new(args.time));
+    for written in [Some(&args.output), args.why_extract.as_ref()].into_iter().flatten() {
+        console::keep_apart(written, build.inputs.iter().map(|it| &**it))?;
+    }
+    let inputs = watcher.timed("read", || build.read_inputs())?;
+    let program = watcher.timed("open", || build.program(&inputs, settings))?;
+
+    let asked = args.emit.or_else(|| Emit::by_extension(&args.output));
+    let is_portable = build.is_portable()?;
+    let targets =
+        if is_portable { Vec::new() } else { build.targets(&program, settings, asked.and_then(Emit::vendor))? };
+    if targets.is_empty() && !is_portable && asked != Some(Emit::Program) {
+        return Err(no_target(&inputs));
+    }
+    let emit = args.emit.unwrap_or_else(|| Emit::for_output(&args.output, &targets));
+    check_fit(emit, &targets, &args.output)?;
+
+    let options_for = |target| Options { kernels: args.kernels.clone(), ..build.code.options(settings, target) };
+    if targets.is_empty() {
+        let saved = watcher.timed("save", || program.save(None, &options_for(None)))?;
+        watcher.timed("write", || console::write(&args.output, &saved))?;
+    } else {
+        let options: Vec<_> = targets.iter().map(|&target| options_for(Some(target))).collect();
+        let stem = if console::is_standard_output(&args.output) { Path::new("offload") } else { &args.output };
+        let request = |(&target, options)| Request {
+            temporaries: args.save_temps.then_some(stem),
+            observer: &watcher,
+            ..Request::new(target, options)
+        };
+        let requests: Vec<_> = targets.iter().zip(&options).map(request).collect();
+        let output = watcher.with_progress(|| program.output(emit, &requests))?;
+        report(args, &output.images)?;
+        watcher.timed("write", || console::write(&args.output, output.data()))?;
+    }
+    watcher.report_times();
+    Ok(())
+}
+
+/// Refuses, before any work, an output that cannot hold these targets.
+fn check_fit(emit: Emit, targets: &[Target], output: &Path) -> Outcome {
+    let kind = emit.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
+    let is_text = matches!(emit, Emit::Ptx | Emit::Ll | Emit::Asm);
+    Err(Failure::Call(match (targets, emit.vendor()) {
+        ([], _) if emit != Emit::Program => format!("amdgcnspirv is written as a program, not as {kind}"),
+        ([target, ..], Some(vendor)) if target.vendor() != vendor => {
+            format!("an output of kind {kind} is for {vendor} GPUs, but the target is {target}")
+        }
+        ([_, _, ..], _) if !matches!(emit, Emit::Bundle | Emit::Fatbin) => {
+            let names: Vec<_> = targets.iter().map(Target::to_string).collect();
+            format!("an output of kind {kind} holds one target; choose among {} with --arch", names.join(", "))
+        }
+        _ if !is_text && console::is_standard_output(output) && std::io::stdout().is_terminal() => {
+            format!("an output of kind {kind} is not text, and standard output is a terminal; redirect it")
+        }
+        _ => return Ok(()),
+    }))
+}
+
+fn report(args: &Link, images: &[Image]) -> Outcome {
+    // With `-o -`, standard output is taken.
+    let show = |text: String| match console::is_standard_output(&args.output) {
+        true => Ok(console::note(text)),
+        false => console::print(text),
+    };
+    let mut warnings: Vec<_> = images.iter().flat_map(|image| &image.warnings).collect();
+    warnings.sort();
+    warnings.dedup();
+    warnings.iter().for_each(|warning| console::note(format_args!("warning: {warning}\n")));
+    if args.list_calls {
+        show(images.iter().map(calls_left).collect())?;
+    }
+    match &args.why_extract {
+        Some(path) if console::is_standard_output(path) => show(extractions(images)),
+        Some(path) => console::write(path, extractions(images).as_bytes()),
+        None => Ok(()),
+    }
+}
+
+fn calls_left(image: &Image) -> String {
+    let lines = image.calls_left.iter().map(|call| {
+        let callee = call.callee.as_deref().map_or("(a pointer)".into(), readable);
+        format!("{}: {} -> {callee}: {}\n", image.target, readable(&call.caller), printable(&call.reason))
+    });
+    if image.calls_left.is_empty() { format!("{}: no calls are left\n", image.target) } else { lines.collect() }
+}
+
+/// The columns are those of lld's `--why-extract`.
+fn extractions(images: &[Image]) -> String {
+    let mut seen = std::collections::BTreeSet::new();
+    let rows = images.iter().flat_map(|image| &image.extractions);
+    let rows =
+        rows.map(|it| format!("{}\t{}\t{}\n", printable(&it.needed_by), printable(&it.member), readable(&it.symbol)));
+    rows.filter(|row| seen.insert(row.clone())).fold("reference\textracted\tsymbol\n".to_owned(), |all, row| all + &row)
+}
