@@ -2,6 +2,12 @@
 
 use offload_llvm::{Error, Machine, Module};
 
+const COMBINE: &str = "instcombine<no-verify-fixpoint>";
+/// A call in a loop kept the compiler from hoisting and unrolling there.
+const LOOPS: &str = "loop-mssa(licm),loop(indvars,loop-deletion,loop-unroll-full)";
+const MERGE_BRANCHES: &str = "simplifycfg<forward-switch-cond;switch-range-to-icmp;switch-to-lookup;no-keep-loops;\
+                              hoist-common-insts;sink-common-insts>";
+
 /// How much optimisation a unit still needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub(crate) enum Depth {
@@ -32,13 +38,20 @@ pub(crate) fn optimize(
         return Ok(());
     }
     let VendorPasses { after_inlining, last } = vendor;
-    let over = std::env::var(format!("P_{depth:?}")).ok();
+    // Callees come first, so library functions lose their branches on control constants before they are weighed.
+    let inline = |then: &str| {
+        let each = format!("sroa,{after_inlining},{COMBINE},simplifycfg,early-cse<memssa>,{LOOPS}{then}");
+        format!("ipsccp,globalopt,cgscc(inline,function({each})),elim-avail-extern,globaldce")
+    };
     let pipeline = match (level, depth) {
         (0, _) => "always-inline,elim-avail-extern,globaldce".to_owned(),
-        _ if over.is_some() => over.unwrap_or_default().replace("AFTER", after_inlining).replace("LAST", last),
-        (_, Depth::Finish) => format!(
-            "ipsccp,globalopt,cgscc(inline,function(sroa,{after_inlining},instcombine<no-verify-fixpoint>,simplifycfg,early-cse<memssa>)),elim-avail-extern,globaldce,{last}"
-        ),
+        (_, Depth::Finish) => format!("{},{last}", inline(&format!(",loop-unroll<O{level}>,{COMBINE},simplifycfg"))),
+        (2.., Depth::Optimize) => {
+            let vectorize = format!("loop-vectorize,infer-alignment,{COMBINE},{MERGE_BRANCHES},slp-vectorizer,vector-combine");
+            let unroll = format!("loop-unroll<O{level}>,sroa<preserve-cfg>,{COMBINE},loop-mssa(licm)");
+            let tidy = "infer-address-spaces,div-rem-pairs,simplifycfg<speculate-unpredictables>";
+            format!("{},function(sroa,loop(loop-rotate),{vectorize},{unroll},{tidy}),{last}", inline(""))
+        }
         _ => format!("default<O{level}>"),
     };
     machine.optimize(module, &pipeline)
