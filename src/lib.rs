@@ -19,6 +19,7 @@ mod output;
 mod program;
 mod session;
 mod settings;
+mod threads;
 
 pub use offload_finalize::{Cache, CacheStats, CallLeft, Format, Image, Need, Observer, Step};
 pub use offload_linker::{
@@ -31,6 +32,7 @@ pub use output::{Emit, Output, write_file};
 pub use program::{Program, Request};
 pub use session::{CacheLocation, Config, Session};
 pub use settings::Settings;
+pub use threads::Jobserver;
 
 /// Parses a target id, such as `gfx90a:xnack+` or `sm_90a`.
 pub fn target(id: &str) -> Result<Target> {
