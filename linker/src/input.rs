@@ -1,10 +1,12 @@
 //! Inputs, and the modules and objects inside them. Nothing here needs LLVM.
 
 use std::borrow::Cow;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use offload_containers::{Entry, Kind, archive_members, device_entries, identify, select};
+use offload_llvm::{Context, Module};
 use offload_targets::Target;
 
 use crate::source::{Role, Unread};
@@ -47,7 +49,7 @@ impl Input {
     pub fn file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let name = path.display().to_string();
-        let bytes = std::fs::read(path).map_err(|error| ErrorKind::Io.error(format!("{name}: {error}")))?;
+        let bytes = read_file(path).map_err(|error| ErrorKind::Io.error(format!("{name}: {error}")))?;
         Ok(Self { folder: path.parent().unwrap_or(path).to_owned(), ..Self::bytes(name, bytes) })
     }
 
@@ -66,9 +68,43 @@ impl Input {
         &self.bytes
     }
 
+    /// Whether a plain linker would take it for host code or for device code, if it says.
+    pub fn is_for_host(&self) -> Option<bool> {
+        let of_file = |bytes: &[u8]| match identify(bytes) {
+            _ if saved::is_saved_program(bytes) => Some(false),
+            Kind::HostObject => Some(true),
+            Kind::Bitcode => Some(!is_for_gpu(&Context::default().open_bitcode(bytes.into()).ok()?)),
+            Kind::Archive | Kind::Text | Kind::Unknown => None,
+            _ => Some(false),
+        };
+        match identify(&self.bytes) {
+            Kind::Archive => archive_members(&self.bytes).ok()?.into_iter().find_map(|member| match member.data {
+                Some(data) => of_file(data),
+                None => of_file(&read_file(&self.folder.join(member.name)).ok()?),
+            }),
+            _ => of_file(&self.bytes),
+        }
+    }
+
     fn inner(&self, name: &str, bytes: impl Into<Arc<[u8]>>, pull: Pull) -> Self {
         Self { name: format!("{}({name})", self.name), folder: self.folder.clone(), bytes: bytes.into(), pull }
     }
+}
+
+/// Reads straight into shared memory, as going through a `Vec` would copy all of it.
+fn read_file(path: &Path) -> std::io::Result<Arc<[u8]>> {
+    let mut file = std::fs::File::open(path)?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        let mut bytes = Vec::new();
+        return file.read_to_end(&mut bytes).map(|_| bytes.into());
+    }
+    let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, metadata.len() as usize).collect();
+    file.read_exact(Arc::make_mut(&mut bytes)).map(|()| bytes)
+}
+
+fn is_for_gpu(module: &Module) -> bool {
+    ["amdgcn", "nvptx", "spirv"].iter().any(|start| module.triple().starts_with(start))
 }
 
 /// Code that is compiled already: an AMDGPU relocatable object, PTX or a cubin.

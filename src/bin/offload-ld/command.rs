@@ -1,0 +1,141 @@
+//! What a command line asks for, whichever linker's it is.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use offload::link_line::{LinkLine, Words};
+use offload::{Emit, Error, ErrorKind, Options, PtxVersion, Result, Target};
+
+/// Whatever is `None` is left to `offload.toml`.
+#[derive(Debug, PartialEq)]
+pub struct Command {
+    pub line: LinkLine,
+    pub output: PathBuf,
+    pub emit: Emit,
+    pub processor: Option<String>,
+    pub level: Option<u8>,
+    pub allow_undefined: Option<bool>,
+    pub code_object_version: Option<u32>,
+    pub strip_debug: bool,
+    pub save_temps: bool,
+    pub fatal_warnings: bool,
+    pub threads: Option<NonZero<usize>>,
+    pub cuda_path: Option<PathBuf>,
+    pub llvm_options: Vec<String>,
+    /// Each with whether it is on. None is there twice.
+    features: Vec<(String, bool)>,
+}
+
+/// The features that belong to a target id.
+const ID_FEATURES: [&str; 2] = ["sramecc", "xnack"];
+
+impl Command {
+    pub fn new(emit: Emit) -> Self {
+        Self {
+            line: LinkLine::default(),
+            output: "a.out".into(),
+            emit,
+            processor: None,
+            level: None,
+            allow_undefined: None,
+            code_object_version: None,
+            strip_debug: false,
+            save_temps: false,
+            fatal_warnings: false,
+            threads: None,
+            cuda_path: None,
+            llvm_options: Vec::new(),
+            features: Vec::new(),
+        }
+    }
+
+    /// Adds a list such as `+xnack,-cumode`.
+    pub fn add_features(&mut self, list: &str) -> Result<()> {
+        for feature in list.split(',').filter(|feature| !feature.is_empty()) {
+            let name = feature.strip_prefix(['+', '-']);
+            let name = name.ok_or_else(|| wrong(format!("the feature {feature} must start with + or -")))?;
+            self.features.retain(|(earlier, _)| earlier != name);
+            self.features.push((name.to_owned(), feature.starts_with('+')));
+        }
+        Ok(())
+    }
+
+    pub fn set_level(&mut self, level: &str) -> Result<()> {
+        self.level = Some(match level {
+            "0" | "1" | "2" | "3" => number("-O", level)?,
+            // The functions' attributes ask for small code.
+            "s" | "z" => 2,
+            _ => return Err(wrong(format!("there is no optimisation level {level}: use 0 to 3"))),
+        });
+        Ok(())
+    }
+
+    /// The target that the flags name, or else the inputs, or else the settings.
+    pub fn target(&self, of_inputs: impl FnOnce() -> Result<Vec<Target>>, of_settings: &[Target]) -> Result<Target> {
+        let named = match &self.processor {
+            Some(processor) => vec![offload::target(processor)?],
+            None => Some(of_inputs()?).filter(|named| !named.is_empty()).unwrap_or_else(|| of_settings.to_vec()),
+        };
+        let setting = |wanted| self.features.iter().find(|(name, _)| name == wanted).map(|&(_, is_on)| is_on);
+        match named[..] {
+            // As in LLVM, a processor that lacks one of these features ignores it.
+            [Target::Amdgpu(mut id)] => {
+                id.xnack = setting("xnack").filter(|_| id.processor.supports_xnack).or(id.xnack);
+                id.sramecc = setting("sramecc").filter(|_| id.processor.supports_sramecc).or(id.sramecc);
+                Ok(Target::Amdgpu(id))
+            }
+            [target] => Ok(target),
+            _ => {
+                let list: Vec<_> = named.iter().map(Target::to_string).collect();
+                let has = if list.is_empty() { "none".into() } else { list.join(", ") };
+                Err(wrong(format!(
+                    "name one target, as in -plugin-opt=mcpu=gfx942: the inputs and settings have {has}"
+                )))
+            }
+        }
+    }
+
+    /// Lays the flags over the options of `offload.toml`.
+    pub fn options(&self, mut options: Options) -> Result<Options> {
+        self.line.apply(&mut options)?;
+        let mut ptx_version = None;
+        for (name, is_on) in self.features.iter().filter(|(name, _)| !ID_FEATURES.contains(&name.as_str())) {
+            match name.strip_prefix("ptx") {
+                // rustc lists a version with all the older ones.
+                Some(version) => ptx_version = ptx_version.max(is_on.then_some(PtxVersion(number("+ptx", version)?))),
+                None => options.features.push(format!("{}{name}", if *is_on { '+' } else { '-' })),
+            }
+        }
+        Ok(Options {
+            level: self.level.or(options.level),
+            allow_undefined: self.allow_undefined.unwrap_or(options.allow_undefined),
+            strip_debug: self.strip_debug || options.strip_debug,
+            code_object_version: self.code_object_version.or(options.code_object_version),
+            ptx_version: ptx_version.or(options.ptx_version),
+            ..options
+        })
+    }
+}
+
+/// Flags that change nothing that a GPU or its runtime can see.
+pub struct Ignored {
+    pub plain: &'static [&'static str],
+    pub with_value: &'static [&'static str],
+    /// Whatever follows these in the same word belongs to them.
+    pub prefixes: &'static [&'static str],
+}
+
+impl Ignored {
+    /// Takes the next flag if it is one of these, and says whether it was.
+    pub fn take(&self, words: &mut Words) -> Result<bool> {
+        Ok(words.flag(self.plain) || words.value(self.with_value)?.is_some() || words.suffix(self.prefixes).is_some())
+    }
+}
+
+pub fn number<T: std::str::FromStr>(flag: &str, text: &str) -> Result<T> {
+    text.parse().map_err(|_| wrong(format!("{flag}: {text:?} is not a valid number")))
+}
+
+pub fn wrong(message: impl ToString) -> Error {
+    ErrorKind::Options.error(message)
+}

@@ -1,0 +1,107 @@
+//! The `offload-ld` program, which stands in for the device linker of a toolchain.
+
+mod bitcode_linker;
+mod command;
+mod dialect;
+mod host;
+mod lld;
+mod nvlink_wrapper;
+mod plugin;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::ExitCode;
+
+use offload::link_line::expand_response_files;
+use offload::{Config, Emit, ErrorKind, LibraryPaths, Request, Result, Session, Settings};
+
+use crate::command::Command;
+use crate::dialect::Dialect;
+
+const HELP: &str = "\
+Links GPU code in place of ld.lld, clang-nvlink-wrapper or llvm-bitcode-linker, and takes their flags
+
+Usage: offload-ld [FLAGS] INPUT... -o OUT
+       offload-ld --make-links FOLDER    Fill FOLDER with links under those names, and print it
+
+For clang:  export COMPILER_PATH=$(offload-ld --make-links ~/.local/share/offload)
+For rustc:  -C linker=offload-ld";
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os();
+    let path = arguments.next().unwrap_or_default();
+    match run(Path::new(&path).file_name().unwrap_or_default(), arguments.collect()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Failure(status, error)) => {
+            eprintln!("offload-ld: error: {error}");
+            ExitCode::from(status)
+        }
+    }
+}
+
+/// An exit status and its cause.
+struct Failure(u8, offload::Error);
+
+impl From<offload::Error> for Failure {
+    fn from(error: offload::Error) -> Self {
+        Self(1, error)
+    }
+}
+
+fn run(name: &OsStr, arguments: Vec<OsString>) -> Result<(), Failure> {
+    let wrong_call = |error| Failure(2, error);
+    let named = Dialect::named(name);
+    match (named, &arguments[..]) {
+        (None, [flag, folder]) if flag == "--make-links" => return Ok(dialect::make_links(folder.as_ref())?),
+        (Some(Dialect::Lld), _) => {}
+        (_, [flag]) if flag == "--help" || flag == "-h" => return Ok(say(HELP)?),
+        (_, [flag]) if flag == "--version" => return Ok(say(concat!("offload-ld ", env!("CARGO_PKG_VERSION")))?),
+        (_, []) => return Err(wrong_call(ErrorKind::Options.error("there is no input; see --help"))),
+        _ => {}
+    }
+    // A host link may have response files that only its own linker can read.
+    let words = match expand_response_files(arguments.iter().cloned()) {
+        Err(_) if named == Some(Dialect::Lld) && host::is_named_by_flags(&arguments) == Some(true) => arguments.clone(),
+        words => words.map_err(wrong_call)?,
+    };
+    let dialect = named.unwrap_or_else(|| Dialect::of_flags(&words));
+    if dialect == Dialect::Lld && host::is_host_link(&words, named.is_some()) {
+        return Err(host::hand_over(&arguments).into());
+    }
+    offload_llvm::crash::report_and_exit();
+    Ok(link(dialect.parse(words).map_err(wrong_call)?)?)
+}
+
+fn say(text: impl std::fmt::Display) -> Result<()> {
+    use std::io::Write;
+    writeln!(std::io::stdout(), "{text}").map_err(|error| ErrorKind::Io.error(format!("cannot print: {error}")))
+}
+
+fn link(mut command: Command) -> Result<()> {
+    let settings = Settings::named_or_nearest(None)?;
+    if !command.llvm_options.is_empty() {
+        offload_llvm::set_process_options(&command.llvm_options).map_err(|error| ErrorKind::Options.error(error))?;
+    }
+    let config = settings.config();
+    let paths = LibraryPaths { cuda: command.cuda_path.clone().or(config.paths.cuda), rocm: config.paths.rocm };
+    let session = Session::new(Config { paths, threads: command.threads, ..config });
+    command.line.folders.extend(settings.library_paths());
+    let program = session.link_lazily(&command.line.inputs()?)?;
+
+    let target = command.target(|| program.targets(), settings.targets())?;
+    let options = command.options(settings.options(Some(target)))?;
+    let emit = if command.line.relocatable { Emit::Program } else { command.emit };
+    let temporaries = command.save_temps.then_some(&*command.output);
+    let output = program.output(emit, &[Request { temporaries, ..Request::new(target, &options) }])?;
+    // Freeing LLVM's state takes longer than a small link.
+    std::mem::forget((session, program));
+
+    let warnings: Vec<_> = output.images.iter().flat_map(|image| &image.warnings).collect();
+    warnings.iter().for_each(|warning| eprintln!("offload-ld: warning: {warning}"));
+    if command.fatal_warnings && !warnings.is_empty() {
+        return Err(ErrorKind::Options.error("there were warnings, and --fatal-warnings is set"));
+    }
+    offload::write_file(&command.output, output.data())
+}
