@@ -1,13 +1,16 @@
 //! Builds the values that the caller has promised into the code.
 
 use offload_linker::{Binding, Constant, ErrorKind, Linked, Options, Result};
-use offload_llvm::{Module, Type, TypeKind, Value};
+use offload_llvm::{Function, Global, Linkage, Module, Type, TypeKind, Value};
+use rustc_hash::FxHashSet;
 
 use crate::unit::Compiler;
 
 /// Each binding applies to the unit that has its kernel or uses its variable.
 pub(crate) fn apply(compiler: &Compiler, module: &Module) -> Result<()> {
-    let kernel = |name: &str| module.function(&compiler.backend.legal_name(name)).filter(|it| !it.is_declaration());
+    // Another file may have something static of the same name.
+    let is_meant = |it: Global| !it.is_declaration() && !matches!(it.linkage(), Linkage::Internal | Linkage::Private);
+    let kernel = |name: &str| module.function(&compiler.backend.legal_name(name)).filter(|it| is_meant(**it));
     for binding in &compiler.job.options.bindings {
         match binding {
             Binding::Argument { kernel: name, index, value } => {
@@ -18,14 +21,21 @@ pub(crate) fn apply(compiler: &Compiler, module: &Module) -> Result<()> {
                 let count = kernel.parameters().len();
                 let parameter =
                     kernel.parameters().nth(*index).ok_or_else(|| refuse(format!("it has {count} arguments")))?;
+                if matches!(parameter.ty().kind(), TypeKind::Pointer { .. }) {
+                    return Err(refuse("it is a pointer, or a struct that is passed in memory".into()));
+                }
                 parameter.replace_with(constant(module, parameter.ty(), value).map_err(refuse)?);
             }
             Binding::BlockSize { kernel: name, size } => {
-                kernel(name).into_iter().for_each(|kernel| compiler.backend.bind_block_size(module, kernel, *size));
+                let Some(kernel) = kernel(name) else { continue };
+                if let Some(rule) = broken_launch_rule(module, kernel, *size) {
+                    let message = format!("cannot bind the block size of {name}: it was compiled for {rule}");
+                    return Err(ErrorKind::Options.error(message));
+                }
+                compiler.backend.bind_block_size(module, kernel, *size);
             }
             Binding::Global { name, value } => {
-                if let Some(variable) =
-                    module.variable(&compiler.backend.legal_name(name)).filter(|it| !it.is_declaration())
+                if let Some(variable) = module.variable(&compiler.backend.legal_name(name)).filter(|it| is_meant(**it))
                 {
                     let refuse = |cause| ErrorKind::Options.error(format!("cannot bind {name}: {cause}"));
                     variable.set_initializer(constant(module, variable.value_type(), value).map_err(refuse)?);
@@ -36,13 +46,48 @@ pub(crate) fn apply(compiler: &Compiler, module: &Module) -> Result<()> {
     Ok(())
 }
 
+/// What a kernel says of its launches, if a block size goes against it. Its code may already rely on that.
+fn broken_launch_rule(module: &Module, kernel: Function, size: [u32; 3]) -> Option<String> {
+    let numbers = |key| -> Option<Vec<i64>> {
+        kernel.attributes().string(key)?.split(',').map(|number| number.trim().parse().ok()).collect()
+    };
+    let sides = size.map(i64::from);
+    let listed = kernel.metadata(module.context().metadata_kind("reqd_work_group_size"));
+    let listed = listed.and_then(|node| node.metadata_operands().into_iter().map(|it| it?.as_int()).collect());
+    if let Some(required) = listed.or_else(|| numbers("nvvm.reqntid"))
+        && required.iter().chain(&[1, 1]).zip(&sides).any(|(required, side)| required != side)
+    {
+        return Some(format!("blocks of {required:?}"));
+    }
+    let (least, most) = match numbers("amdgpu-flat-work-group-size").as_deref() {
+        Some(&[least, most]) => (least, most),
+        _ => (1, numbers("nvvm.maxntid")?.into_iter().fold(1, i64::saturating_mul)),
+    };
+    (!(least..=most).contains(&sides.iter().product())).then(|| format!("{least} to {most} work-items"))
+}
+
 /// Refuses a binding that would apply to nothing, or to no possible launch.
 pub(crate) fn check(linked: &Linked, options: &Options) -> Result<()> {
+    if options.bindings.is_empty() {
+        return Ok(());
+    }
+    let kernels: FxHashSet<_> = linked.kernels.iter().map(|kernel| &*kernel.name).collect();
+    let (asked_for, mut bound) = (FxHashSet::from_iter(&options.kernels), FxHashSet::default());
     for binding in &options.bindings {
-        let (Binding::Argument { kernel, .. } | Binding::BlockSize { kernel, .. }) = binding else { continue };
-        let refuse = |cause: &str| Err(ErrorKind::Options.error(format!("cannot bind {kernel}: {cause}")));
-        if !linked.kernels.iter().any(|it| *it.name == **kernel) {
-            return refuse("the image has no such kernel");
+        let (name, argument) = match binding {
+            Binding::Argument { kernel, index, .. } => (kernel, Some(index)),
+            Binding::BlockSize { kernel: name, .. } | Binding::Global { name, .. } => (name, None),
+        };
+        let refuse = |cause: &str| Err(ErrorKind::Options.error(format!("cannot bind {name}: {cause}")));
+        if !bound.insert((name, argument)) {
+            return refuse("the same thing is bound twice");
+        }
+        if !matches!(binding, Binding::Global { .. }) {
+            if !asked_for.is_empty() && !asked_for.contains(name) {
+                return refuse("it is not among the kernels asked for");
+            } else if !kernels.contains(name.as_str()) {
+                return refuse("there is no such kernel");
+            }
         }
         if let Binding::BlockSize { size, .. } = binding
             && !(1..=1024).contains(&size.iter().map(|&side| u128::from(side)).product::<u128>())

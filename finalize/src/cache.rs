@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
+use rustix::process::{Resource, getrlimit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,11 +20,14 @@ use serde::de::DeserializeOwned;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 /// The file that holds the sum of the entries' sizes, so that storing need not scan the folder.
 const USAGE_FILE: &str = "usage";
+const SCANS_PER_FILL: u64 = 16;
 
 /// A cache folder.
 pub struct Cache {
     folder: PathBuf,
     capacity: u64,
+    /// The permissions of the folders that it makes, before the umask.
+    mode: u32,
     /// Bytes stored but not yet added to the usage file.
     unrecorded: AtomicU64,
 }
@@ -81,19 +85,26 @@ impl Cache {
 
     /// A cache in a folder that the user chose. It is made when first written to, with the usual permissions.
     pub fn at(folder: PathBuf, capacity: u64) -> Self {
-        Self { folder, capacity, unrecorded: AtomicU64::new(0) }
+        // The host may change its working folder.
+        let folder = std::path::absolute(&folder).unwrap_or(folder);
+        Self { folder, capacity, mode: 0o777, unrecorded: AtomicU64::new(0) }
     }
 
-    /// The user's own cache. There is none if others could write to it, since they could then plant code.
+    /// The user's own cache. Others could plant code in it: there is none if it is theirs, and one that was open to
+    /// them starts anew.
     pub fn private(capacity: u64) -> Option<Self> {
         let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let folder = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?.join("offload");
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
         let metadata = folder.metadata().ok().filter(|it| it.uid() == rustix::process::geteuid().as_raw())?;
-        if metadata.mode() & 0o077 != 0 {
-            fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).ok()?;
+        let cache = Self { mode: 0o700, ..Self::at(folder, capacity) };
+        if metadata.mode() & 0o022 != 0 {
+            cache.shards().filter(|shard| shard.symlink_metadata().is_ok()).try_for_each(fs::remove_dir_all).ok()?;
         }
-        Some(Self::at(folder, capacity))
+        if metadata.mode() & 0o077 != 0 {
+            fs::set_permissions(&cache.folder, fs::Permissions::from_mode(0o700)).ok()?;
+        }
+        Some(cache)
     }
 
     /// Where it is.
@@ -170,10 +181,11 @@ impl Cache {
         let path = self.path(key);
         let draft = path.with_extension("new");
         let open = || File::options().write(true).create(true).truncate(false).open(&draft);
-        let file = open().or_else(|_| fs::create_dir_all(draft.parent().unwrap_or(&draft)).and_then(|()| open()))?;
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            other => other.map_err(io::Error::from)?,
+        let make_shard =
+            || fs::DirBuilder::new().recursive(true).mode(self.mode).create(draft.parent().unwrap_or(&draft));
+        let file = open().or_else(|_| make_shard().and_then(|()| open()))?;
+        if !try_lock(&file) {
+            return Ok(None);
         }
         // The last holder may have renamed or removed the file since it was opened.
         let is_current = draft.metadata().is_ok_and(|now| file.metadata().is_ok_and(|ours| ours.ino() == now.ino()));
@@ -194,15 +206,18 @@ impl Cache {
         let mut file =
             File::options().read(true).write(true).create(true).truncate(false).open(self.folder.join(USAGE_FILE))?;
         // Never wait long for bookkeeping: what is not recorded now is recorded with the next entry.
-        let is_locked = |attempt| (std::thread::sleep(Duration::from_millis(attempt)), file.try_lock().is_ok()).1;
+        let is_locked = |attempt| (std::thread::sleep(Duration::from_millis(attempt)), try_lock(&file)).1;
         if !(0..16).any(is_locked) {
             return Ok(());
         }
         let mut recorded = [0; 8];
         let known = file.read_exact(&mut recorded).ok().map(|()| u64::from_le_bytes(recorded));
         let added = self.unrecorded.swap(0, Ordering::Relaxed);
-        let usage =
-            known.map(|it| it.saturating_add(added)).filter(|&it| it <= self.capacity).unwrap_or_else(|| self.evict());
+        // A process that is killed leaves entries unrecorded, so the folder is also scanned now and then as it fills.
+        let step = |usage: u64| usage / (self.capacity / SCANS_PER_FILL).max(1);
+        let trusted =
+            |known: u64| known.checked_add(added).filter(|&it| it <= self.capacity && step(it) == step(known));
+        let usage = known.and_then(trusted).unwrap_or_else(|| self.evict());
         let written = file.rewind().and_then(|()| file.write_all(&usage.to_le_bytes()));
         file.unlock().and(written)
     }
@@ -212,7 +227,7 @@ impl Cache {
         let mut entries = self.entries();
         entries.sort_unstable();
         let mut usage: u64 = entries.iter().map(|entry| entry.1).sum();
-        let goal = if usage > self.capacity { self.capacity / 10 * 8 } else { usage };
+        let goal = if usage > self.capacity { self.low_mark() } else { usage };
         for (_, size, path) in entries {
             if usage > goal && fs::remove_file(path).is_ok() {
                 usage -= size;
@@ -221,10 +236,18 @@ impl Cache {
         usage
     }
 
+    /// What eviction leaves.
+    fn low_mark(&self) -> u64 {
+        self.capacity / 10 * 8
+    }
+
+    fn shards(&self) -> impl Iterator<Item = PathBuf> {
+        (0..16).map(|shard| self.folder.join(format!("{shard:x}")))
+    }
+
     /// The time of last use, the size and the path of each entry, abandoned drafts included.
     fn entries(&self) -> Vec<(SystemTime, u64, PathBuf)> {
-        let files = (0..16)
-            .flat_map(|shard| fs::read_dir(self.folder.join(format!("{shard:x}"))).into_iter().flatten().flatten());
+        let files = self.shards().flat_map(|shard| fs::read_dir(shard).into_iter().flatten().flatten());
         let is_ours = |path: &Path| {
             path.file_stem().and_then(|it| it.to_str()).is_some_and(|it| blake3::Hash::from_hex(it).is_ok())
         };
@@ -234,11 +257,20 @@ impl Cache {
     }
 }
 
+/// False if someone else has the lock. Where the file system has no locks, writers race, and the checksum sees to it.
+fn try_lock(file: &File) -> bool {
+    !matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+}
+
 impl Claim<'_> {
     pub fn fill(mut self, value: &impl Serialize) {
         let name = self.path.file_name().and_then(|name| blake3::Hash::from_hex(name.as_encoded_bytes()).ok());
         let Some((key, payload)) = name.map(Key).zip(postcard::to_stdvec(value).ok()) else { return };
         let content = [key.checksum(&payload).as_bytes(), &payload[..]].concat();
+        // One that is too large would evict all others and then itself; writing past the limit on files is fatal.
+        if content.len() as u64 > self.cache.low_mark().min(getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)) {
+            return;
+        }
         let written = self.file.write_all(&content).and_then(|()| self.file.set_len(content.len() as u64));
         self.is_filled = written.and_then(|()| fs::rename(self.path.with_extension("new"), &self.path)).is_ok();
         self.cache.unrecorded.fetch_add(if self.is_filled { content.len() as u64 } else { 0 }, Ordering::Relaxed);

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use offload_linker::{Binding, Definition, ErrorKind, Export, GlobalKind, Linked, Result, Structor, SymbolId, Use};
+use offload_linker::{
+    Binding, Definition, ErrorKind, Export, GlobalKind, Linked, Result, Structor, Symbol, SymbolId, Use,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Job, backend};
@@ -32,49 +34,91 @@ pub(crate) struct Selection {
     pub names: FxHashMap<SymbolId, Arc<str>>,
     /// The mutable variables that the image holds.
     state: Vec<SymbolId>,
+    /// The variables of its compiled objects.
+    objects_state: Vec<String>,
 }
 
 impl Selection {
     pub fn new(linked: &Linked, job: &Job) -> Result<Self> {
         let mut sharing = classify(linked, job)?;
         let (kernels, exports, names) = name_all(linked, &sharing, job);
+        // No kernel can tell copies of a variable apart if nothing refers to it, as with HIP's id of each file.
+        let used: FxHashSet<_> = linked.symbols.iter().flat_map(|symbol| &symbol.edges).map(|edge| edge.to).collect();
+        let is_opaque = !linked.objects.is_empty() || linked.modules.iter().any(|it| it.summary.has_assembly);
         let is_state = |id: &SymbolId| {
-            sharing[*id] == Sharing::Single { constant: false } && linked.symbols[*id].is(GlobalKind::Variable)
+            sharing[*id] == Sharing::Single { constant: false }
+                && linked.symbols[*id].is(GlobalKind::Variable)
+                && (is_opaque || used.contains(id))
         };
         let (structors, kept) = (linked.structors.clone(), linked.kept.clone());
         let state = (0..sharing.len()).filter(is_state).collect();
-        let mut this = Self { kernels, exports, structors, kept, sharing: Vec::new(), names, state };
-        if !job.options.kernels.is_empty() && linked.is_complete {
-            this.narrow(linked, job, &mut sharing);
+        let reports = linked.objects.iter().flat_map(|it| offload_report::read(&it.bytes).into_iter().flatten());
+        let objects_state = reports.flat_map(|it| it.variables).map(|it| it.name);
+        let objects_state = objects_state.filter(|name| !name.starts_with("__hip_cuid_")).collect();
+        let mut this = Self { kernels, exports, structors, kept, sharing: Vec::new(), names, state, objects_state };
+        // What an object or assembly shares with whom cannot be seen, so all kernels come with it.
+        if !job.options.kernels.is_empty() && linked.is_complete && !is_opaque {
+            this.narrow(linked, job);
         }
+        this.import(linked, job, &mut sharing)?;
+        // A later image may have to import any of it.
+        let exported: FxHashSet<_> = this.exports.iter().map(|export| export.symbol).collect();
+        let unexported = this.state.iter().filter(|id| !exported.contains(id) && !job.options.kernels.is_empty());
+        this.exports.extend(unexported.map(|&symbol| Export { name: this.names[&symbol].clone(), symbol }));
         Ok(Self { sharing, ..this })
     }
 
     pub fn state(&self) -> Vec<String> {
-        self.state.iter().map(|id| self.names[id].to_string()).collect()
+        self.state.iter().map(|id| self.names[id].to_string()).chain(self.objects_state.iter().cloned()).collect()
+    }
+
+    /// Leaves variables to the image that holds them, and with them their constructors, which must run only once.
+    fn import(&mut self, linked: &Linked, job: &Job, sharing: &mut [Sharing]) -> Result<()> {
+        let imported: FxHashSet<_> =
+            self.state.iter().copied().filter(|id| job.imports.contains(&*self.names[id])).collect();
+        if imported.is_empty() {
+            return Ok(());
+        }
+        let users = users(linked);
+        let (mut tied, mut pending) = (imported.clone(), Vec::from_iter(imported.iter().copied()));
+        while let Some(id) = pending.pop() {
+            pending.extend(users[id].iter().filter(|&&user| tied.insert(user)));
+        }
+        // A kernel reserves registers and LDS only for the functions of its own image.
+        let roots = self.kernels.iter().map(|it| it.symbol).filter(|id| tied.contains(id));
+        let (mut reached, mut pending) = (FxHashSet::default(), Vec::from_iter(roots));
+        while let Some(id) = pending.pop() {
+            if linked.symbols[id].calls_indirectly {
+                let caller = linked.symbols[id].describe();
+                let message = format!("{caller} calls through a pointer, which could lead into another image");
+                return Err(ErrorKind::Unsupported.error(message));
+            }
+            pending.extend(linked.symbols[id].edges.iter().map(|edge| edge.to).filter(|&to| reached.insert(to)));
+        }
+        imported.iter().for_each(|&id| sharing[id] = Sharing::Outside);
+        self.exports.retain(|export| !imported.contains(&export.symbol));
+        self.structors.retain(|structor| !tied.contains(&structor.symbol));
+        self.kept.retain(|id| !imported.contains(id));
+        self.state.retain(|id| !imported.contains(id));
+        Ok(())
     }
 
     /// Keeps the requested kernels, and whatever shares mutable variables or function addresses with them.
-    fn narrow(&mut self, linked: &Linked, job: &Job, sharing: &mut [Sharing]) {
-        let symbols = &linked.symbols;
-        let mut users = vec![Vec::new(); symbols.len()];
+    fn narrow(&mut self, linked: &Linked, job: &Job) {
+        let (symbols, users) = (&linked.symbols, users(linked));
         // A pointer to a function can travel through memory from one kernel to another.
-        let mut pointer_handlers = Vec::new();
-        for (id, symbol) in symbols.iter().enumerate() {
-            symbol.edges.iter().for_each(|edge| users[edge.to].push(id));
-            pointer_handlers.extend(crate::split::handles_function_pointers(linked, id).then_some(id));
-        }
+        let mut pointer_handlers: Vec<_> =
+            (0..symbols.len()).filter(|&id| crate::split::handles_function_pointers(linked, id)).collect();
         let requested: FxHashSet<_> = job.options.kernels.iter().map(String::as_str).collect();
         let requested = linked.kernels.iter().filter(|kernel| requested.contains(&*kernel.name));
         let state: FxHashSet<_> = self.state.iter().copied().collect();
-        let is_imported = |id: SymbolId| state.contains(&id) && job.imports.contains(&*self.names[&id]);
 
         // Forwards from the roots to what they use; backwards from state to all that uses it, which becomes a root.
         let (mut held, mut tied) = (vec![false; symbols.len()], vec![false; symbols.len()]);
         let mut forwards: Vec<_> = requested.map(|kernel| kernel.symbol).chain(self.kept.iter().copied()).collect();
         let mut backwards = Vec::new();
         while let Some(id) = forwards.pop() {
-            if std::mem::replace(&mut held[id], true) || is_imported(id) {
+            if std::mem::replace(&mut held[id], true) {
                 continue;
             }
             forwards.extend(symbols[id].edges.iter().map(|edge| edge.to));
@@ -89,18 +133,20 @@ impl Selection {
                 }
             }
         }
-        for id in (0..symbols.len()).filter(|&id| is_imported(id)) {
-            (sharing[id], held[id]) = (Sharing::Outside, false);
-        }
         self.kernels.retain(|kernel| held[kernel.symbol]);
         self.exports.retain(|export| held[export.symbol]);
         self.structors.retain(|structor| held[structor.symbol]);
         self.state.retain(|&id| held[id]);
-        // A later image may have to import any of it.
-        let exported: FxHashSet<_> = self.exports.iter().map(|export| export.symbol).collect();
-        let unexported = self.state.iter().filter(|id| !exported.contains(id));
-        self.exports.extend(unexported.map(|&symbol| Export { name: self.names[&symbol].clone(), symbol }));
     }
+}
+
+/// By symbol: what refers to it.
+fn users(linked: &Linked) -> Vec<Vec<SymbolId>> {
+    let mut users = vec![Vec::new(); linked.symbols.len()];
+    for (id, symbol) in linked.symbols.iter().enumerate() {
+        symbol.edges.iter().for_each(|edge| users[edge.to].push(id));
+    }
+    users
 }
 
 fn classify(linked: &Linked, job: &Job) -> Result<Vec<Sharing>> {
@@ -121,13 +167,13 @@ fn classify(linked: &Linked, job: &Job) -> Result<Vec<Sharing>> {
         match linked.exports.iter().find(|it| *it.name == **name && linked.symbols[it.symbol].is(GlobalKind::Variable))
         {
             None => return refuse("the program exports no such variable"),
-            Some(it) if escapes[it.symbol] && !linked.symbols[it.symbol].info().read_only => {
-                return refuse("a kernel may write it");
-            }
-            Some(it) => bound.insert(it.symbol),
+            Some(it) => match why_unbindable(&linked.symbols[it.symbol], escapes[it.symbol], linked) {
+                Some(cause) => return refuse(cause),
+                None => bound.insert(it.symbol),
+            },
         };
     }
-    let sharing = |(id, symbol): (SymbolId, &offload_linker::Symbol)| {
+    let sharing = |(id, symbol): (SymbolId, &Symbol)| {
         let info = symbol.info();
         let never_written = info.read_only || !escapes[id] && !named[id];
         let constant = never_written && !info.host_written || bound.contains(&id);
@@ -142,6 +188,20 @@ fn classify(linked: &Linked, job: &Job) -> Result<Vec<Sharing>> {
         }
     };
     Ok(linked.symbols.iter().enumerate().map(sharing).collect())
+}
+
+fn why_unbindable(variable: &Symbol, escapes: bool, linked: &Linked) -> Option<&'static str> {
+    let (info, summary) = (variable.info(), &variable.source.summary);
+    let has_code = || linked.symbols.iter().any(|it| Arc::ptr_eq(&it.source, &variable.source) && it.instructions > 0);
+    let was_known = info.read_only && !info.host_written && !info.is_interposable;
+    match () {
+        _ if !variable.edges.is_empty() => Some("it is an alias, or holds addresses"),
+        _ if escapes && !info.read_only => Some("a kernel may write it"),
+        _ if was_known && (summary.is_optimized || summary.is_simplified) && has_code() => {
+            Some("it is const, so the compiler has built its old value into the code")
+        }
+        _ => None,
+    }
 }
 
 /// Whether units other than its own get the value of a constant that is defined once.
@@ -186,7 +246,14 @@ fn name_all(
     };
     let (kernels, exports) = (publish(&linked.kernels), publish(&linked.exports));
     names.extend(outside.into_iter().map(|export| (export.symbol, export.name)));
-    for id in (0..sharing.len()).filter(|&id| matches!(sharing[id], Sharing::Single { .. })) {
+    // Images import variables by name, so which of two statics gets a suffix must not depend on the kernels asked for.
+    let positions: FxHashMap<_, _> = linked.modules.iter().map(Arc::as_ptr).zip(0..).collect();
+    let mut single: Vec<_> = (0..sharing.len()).filter(|&id| matches!(sharing[id], Sharing::Single { .. })).collect();
+    single.sort_by_key(|&id| {
+        let symbol = &linked.symbols[id];
+        (positions.get(&Arc::as_ptr(&symbol.source)), &symbol.source.name, std::ptr::from_ref(symbol.info()))
+    });
+    for id in single {
         names.entry(id).or_insert_with(|| fresh(&linked.symbols[id].info().name));
     }
     (kernels, exports, names)
