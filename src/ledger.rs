@@ -1,59 +1,139 @@
-//! Remembers which image of a Program holds each mutable variable, so that no second one does.
+//! Remembers which image of a Program holds each mutable variable, so that no second one does, and keeps the images
+//! that were made ahead of their requests.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use offload_finalize::Image;
-use offload_linker::{Options, Result};
+use offload_linker::{Binding, ErrorKind, Options, Result};
+use offload_llvm::fork;
 use offload_targets::Target;
 
 use crate::Request;
 
-#[derive(Default)]
-pub(crate) struct Ledger(Mutex<Vec<Holder>>);
+const REMEDY: &str = "to give this image variables of its own, link the inputs again";
 
-/// An image with mutable variables, and the request that it was made for.
-struct Holder {
-    target: Target,
-    options: Options,
-    image: Arc<Image>,
+#[derive(Default)]
+pub(crate) struct Ledger(Mutex<BTreeMap<Target, Book>>);
+
+/// The images for one target.
+#[derive(Default)]
+struct Book {
+    /// The variables that the holders hold.
+    held: BTreeSet<String>,
+    /// Images with variables that the caller has been given.
+    holders: Shelf,
+    /// Images that the caller may yet ask for.
+    prepared: Shelf,
 }
 
-impl Holder {
-    fn serves(&self, request: &Request) -> bool {
-        let has = |name: &String| self.image.kernels().iter().any(|kernel| kernel.name == *name);
-        let but_for_kernels = Options { kernels: request.options.kernels.clone(), ..self.options.clone() };
-        (self.target, self.image.format) == (request.target, request.format)
-            && but_for_kernels == *request.options
-            && request.options.kernels.iter().all(|name| has(name) || self.options.kernels.contains(name))
+/// Images, each under the name of every kernel in it, and under `None` if it is of the whole Program.
+#[derive(Default)]
+struct Shelf(BTreeMap<Option<String>, Vec<Arc<Entry>>>);
+
+struct Entry {
+    /// What the image was made with.
+    options: Options,
+    image: Arc<Image>,
+    kernels: BTreeSet<String>,
+}
+
+/// The options for these kernels, without the bindings of others.
+pub(crate) fn only_for(options: &Options, kernels: Vec<String>) -> Options {
+    let applies = |binding: &&Binding| match binding {
+        Binding::Argument { kernel, .. } | Binding::BlockSize { kernel, .. } => {
+            kernels.is_empty() || kernels.contains(kernel)
+        }
+        Binding::Global { .. } => true,
+    };
+    Options { bindings: options.bindings.iter().filter(applies).cloned().collect(), kernels, ..options.clone() }
+}
+
+impl Shelf {
+    fn add(&mut self, options: &Options, image: Arc<Image>) {
+        // An image may spell a name otherwise than the request does.
+        let names = image.kernels().iter().map(|kernel| &kernel.name).chain(&options.kernels);
+        let entry = Arc::new(Entry { kernels: names.cloned().collect(), options: options.clone(), image });
+        for label in entry.kernels.iter().cloned().map(Some).chain(options.kernels.is_empty().then_some(None)) {
+            self.0.entry(label).or_default().push(entry.clone());
+        }
+    }
+
+    /// The images that have the request's kernels, made as it asks.
+    fn serving<'s>(&'s self, request: &'s Request) -> impl Iterator<Item = &'s Arc<Entry>> {
+        let wanted = &request.options.kernels;
+        self.0.get(&wanted.first().cloned()).into_iter().flatten().filter(move |entry| {
+            entry.image.format == request.format
+                && wanted.iter().all(|name| entry.kernels.contains(name))
+                && only_for(&entry.options, wanted.clone()) == *request.options
+        })
+    }
+}
+
+impl Book {
+    fn holder(&self, request: &Request) -> Option<Arc<Image>> {
+        self.holders.serving(request).next().map(|entry| entry.image.clone())
+    }
+
+    /// Unlike a holder, it is new to the caller, so it must have no binding that the request lacks.
+    fn prepared(&self, request: &Request) -> Option<Arc<Image>> {
+        let mut serving = self.prepared.serving(request);
+        serving.find(|entry| entry.options.bindings == request.options.bindings).map(|entry| entry.image.clone())
+    }
+
+    /// Makes an image the holder of its variables, or returns those that are taken.
+    fn claim(&mut self, request: &Request, image: Arc<Image>) -> Result<Arc<Image>, BTreeSet<String>> {
+        let taken: BTreeSet<_> = image.state.iter().filter(|&name| self.held.contains(name)).cloned().collect();
+        if !taken.is_empty() {
+            return self.holder(request).ok_or(taken);
+        }
+        if !image.state.is_empty() {
+            self.held.extend(image.state.iter().cloned());
+            self.holders.add(request.options, image.clone());
+        }
+        Ok(image)
     }
 }
 
 impl Ledger {
-    fn holders(&self) -> MutexGuard<'_, Vec<Holder>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn with<T>(&self, target: Target, work: impl FnOnce(&mut Book) -> T) -> T {
+        fork::held_off(|| work(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(target).or_default()))
     }
 
     /// An earlier image that has the kernels, or else a new one. `build` is given the variables to import.
     pub fn serve(&self, request: &Request, build: impl Fn(&BTreeSet<String>) -> Result<Image>) -> Result<Arc<Image>> {
-        let earlier = |holders: &[Holder]| holders.iter().find(|it| it.serves(request)).map(|it| it.image.clone());
         let mut imports = BTreeSet::new();
+        let mut image =
+            match self.with(request.target, |book| book.holder(request).ok_or_else(|| book.prepared(request))) {
+                Ok(holder) => return Ok(holder),
+                Err(Some(prepared)) => prepared,
+                Err(None) => Arc::new(build(&imports)?),
+            };
+        // Images are built without the lock, so another thread may have claimed a variable meanwhile.
         loop {
-            if let Some(image) = earlier(&self.holders()) {
-                return Ok(image);
-            }
-            // Built without the lock, so another thread may have claimed a variable by the time that it is done.
-            let image = Arc::new(build(&imports)?);
-            let mut holders = self.holders();
-            let held = holders.iter().filter(|it| it.target == request.target).flat_map(|it| &it.image.state);
-            let held: BTreeSet<_> = held.collect();
-            let taken: Vec<_> = image.state.iter().filter(|name| held.contains(name)).cloned().collect();
-            if taken.is_empty() {
-                let holder = Holder { target: request.target, options: request.options.clone(), image: image.clone() };
-                holders.extend((!image.state.is_empty()).then_some(holder));
-                return Ok(image);
-            }
+            let taken = match self.with(request.target, |book| book.claim(request, image)) {
+                Ok(image) => return Ok(image),
+                Err(taken) => taken,
+            };
+            let is_stuck = taken.is_subset(&imports);
             imports.extend(taken);
+            let names = imports.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+            let cause = format!("an earlier image of this Program holds {names}");
+            if is_stuck {
+                return Err(ErrorKind::Clash.error(format!("{cause}, which a compiled object cannot import; {REMEDY}")));
+            }
+            let mut importer = build(&imports).map_err(|it| it.kind.error(format!("{it}\n  {cause}; {REMEDY}")))?;
+            importer.warnings.push(format!("{cause}, which this one imports; {REMEDY}"));
+            image = Arc::new(importer);
         }
+    }
+
+    /// Keeps an image for a request that may come, unless there is one. It claims nothing.
+    pub fn prepare(&self, request: &Request, build: impl FnOnce() -> Result<Image>) -> Result<()> {
+        if self.with(request.target, |book| book.holder(request).or_else(|| book.prepared(request))).is_none() {
+            let image = Arc::new(build()?);
+            self.with(request.target, |book| book.prepared.add(request.options, image));
+        }
+        Ok(())
     }
 }

@@ -1,10 +1,9 @@
 //! A GPU bitcode linker and target finalizer.
 //!
 //! ```no_run
-//! use offload::{Input, Options, Session};
+//! use offload::{Input, Options};
 //!
-//! let session = Session::default();
-//! let program = session.link(&[Input::file("kernels.bc")?])?;
+//! let program = offload::link(&[Input::file("kernels.bc")?])?;
 //! let options = Options { kernels: vec!["saxpy".into()], ..Options::default() };
 //! let image = program.finalize(offload::target("gfx942")?, &options)?;
 //! println!("{} bytes, {} kernel", image.data.len(), image.kernels().len());
@@ -16,10 +15,13 @@
 mod ledger;
 pub mod link_line;
 mod output;
+mod panic;
 mod program;
 mod session;
 mod settings;
 mod threads;
+mod warming;
+mod worker;
 
 pub use offload_finalize::{Cache, CacheStats, CallLeft, Format, Image, Need, Observer, Step};
 pub use offload_linker::{
@@ -30,9 +32,11 @@ pub use offload_targets::nvptx::PtxVersion;
 pub use offload_targets::{Target, Vendor, demangle};
 pub use output::{Emit, Output, write_file};
 pub use program::{Program, Request};
-pub use session::{CacheLocation, Config, Session};
+pub use session::{CacheLocation, Config, Session, link};
 pub use settings::Settings;
 pub use threads::Jobserver;
+pub use warming::Warming;
+pub use worker::WorkerLimits;
 
 /// Parses a target id, such as `gfx90a:xnack+` or `sm_90a`.
 pub fn target(id: &str) -> Result<Target> {

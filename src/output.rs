@@ -126,7 +126,7 @@ impl Program {
             [only] => vec![image(only)?],
             several => several.iter().map(cached).collect::<Option<_>>().map(Ok).unwrap_or_else(|| {
                 engine.run(|| {
-                    self.inputs.read_modules(first.options, &engine.finalizer.toolbox)?;
+                    self.read_modules(first.options)?;
                     Error::gather(several.par_iter().with_max_len(1).map(image).collect::<Vec<_>>())
                 })
             })?,

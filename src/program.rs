@@ -4,19 +4,23 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use offload_finalize::{Format, Image, Job, Need, Observer, Step};
-use offload_linker::{Options, Result};
+use offload_finalize::{Finalizer, Format, Image, Job, Need, Observer, Step};
+use offload_linker::{Input, Options, Result};
 use offload_targets::Target;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::Session;
 use crate::ledger::Ledger;
+use crate::{Session, panic, worker};
 
 /// Inputs that belong together, ready to be finalized for any target that they suit. Clones share it.
 #[derive(Clone)]
 pub struct Program {
     pub(crate) session: Session,
     pub(crate) inputs: Arc<offload_linker::Program>,
-    ledger: Arc<Ledger>,
+    pub(crate) ledger: Arc<Ledger>,
+    /// The inputs, as a message names them.
+    names: Arc<str>,
 }
 
 /// A request for one image.
@@ -47,8 +51,9 @@ impl<'a> Request<'a> {
 }
 
 impl Program {
-    pub(crate) fn new(session: Session, inputs: offload_linker::Program) -> Self {
-        Self { session, inputs: Arc::new(inputs), ledger: Arc::default() }
+    pub(crate) fn new(session: Session, inputs: &[Input]) -> Result<Self> {
+        let names = inputs.iter().map(Input::name).collect::<Vec<_>>().join(", ").into();
+        Ok(Self { session, inputs: Arc::new(offload_linker::Program::new(inputs)?), ledger: Arc::default(), names })
     }
 
     /// A code object or PTX. See [`Self::finalize_with`].
@@ -56,47 +61,64 @@ impl Program {
         self.finalize_with(&Request::new(target, options))
     }
 
-    /// An image of the whole Program, which stands alone, or of [`Options::kernels`].
+    /// An image of [`Options::kernels`], or of the whole Program.
     ///
-    /// Images of some kernels never hold separate copies of a mutable variable. Kernels that share one come together,
-    /// and asking for any of them again gives the same `Arc`. If an earlier image holds a variable but cannot serve the
-    /// request, the new one imports the variable, and its report lists it.
+    /// The images for one target never hold separate copies of a mutable variable. Kernels that share one come
+    /// together, and asking for any of them again gives the same `Arc`. If an earlier image holds a variable but cannot
+    /// serve the request, the new one imports the variable, and has a warning that says so.
     pub fn finalize_with(&self, request: &Request) -> Result<Arc<Image>> {
-        match request.options.kernels.is_empty() || !request.format.is_loadable() {
-            true => self.image(&request.job(&BTreeSet::new())).map(Arc::new),
-            false => self.ledger.serve(request, |imports| self.image(&request.job(imports))),
-        }
+        panic::caught(|| match request.format.is_loadable() {
+            true => self.ledger.serve(request, |imports| self.image(&request.job(imports))),
+            false => self.image(&request.job(&BTreeSet::new())).map(Arc::new),
+        })
     }
 
     pub(crate) fn image(&self, job: &Job) -> Result<Image> {
-        let engine = self.session.engine();
-        engine
-            .finalizer
-            .cached(&self.inputs, job)
-            .map_or_else(|| engine.run(|| engine.finalizer.build(&self.inputs, job)), Ok)
+        match self.session.engine().finalizer.cached(&self.inputs, job) {
+            Some(image) => Ok(image),
+            None => self.run(job.observer, |it, observer| it.build(&self.inputs, &Job { observer, ..*job })),
+        }
     }
 
     /// The targets that the inputs name. Generic code names none.
     pub fn targets(&self) -> Result<Vec<Target>> {
-        let engine = self.session.engine();
-        engine.run(|| self.inputs.named_targets(&engine.finalizer.toolbox))
+        self.run(&(), |it, _| self.inputs.named_targets(&it.toolbox))
     }
 
     /// The names of the kernels for a target, or with none those of the generic code.
     pub fn kernels(&self, target: Option<Target>) -> Result<Vec<String>> {
-        let engine = self.session.engine();
-        engine.run(|| self.inputs.kernel_names(target, &engine.finalizer.toolbox))
+        self.run(&(), |it, _| self.inputs.kernel_names(target, &it.toolbox))
     }
 
     /// The Program as a file that can be an input again and needs no device library: portable if `target` is `None`.
     pub fn save(&self, target: Option<Target>, options: &Options) -> Result<Vec<u8>> {
-        let engine = self.session.engine();
-        engine.run(|| self.inputs.save(target, options, &engine.finalizer.toolbox))
+        self.run(&(), |it, _| self.inputs.save(target, options, &it.toolbox))
     }
 
     /// The call path by which a kernel needs something, or `None` if it does not.
     pub fn why(&self, request: &Request, kernel: &str, need: &Need) -> Result<Option<Vec<Step>>> {
-        let engine = self.session.engine();
-        engine.run(|| engine.finalizer.why(&self.inputs, &request.job(&BTreeSet::new()), kernel, need))
+        self.run(request.observer, |it, observer| {
+            it.why(&self.inputs, &Job { observer, ..request.job(&BTreeSet::new()) }, kernel, need)
+        })
+    }
+
+    pub(crate) fn read_modules(&self, options: &Options) -> Result<()> {
+        self.run(&(), |it, _| self.inputs.read_modules(options, &it.toolbox))
+    }
+
+    /// Does work that needs LLVM: on the session's pool, in this process or in a worker.
+    fn run<T: Send + Serialize + DeserializeOwned>(
+        &self,
+        observer: &dyn Observer,
+        work: impl FnOnce(&Finalizer, &dyn Observer) -> Result<T> + Send,
+    ) -> Result<T> {
+        let here = |observer: &dyn Observer| {
+            let engine = self.session.engine();
+            engine.run(|| work(&engine.finalizer, observer))
+        };
+        match self.session.worker() {
+            Some(limits) => panic::caught(|| worker::run(limits, &self.names, observer, here)),
+            None => here(observer),
+        }
     }
 }

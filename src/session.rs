@@ -1,17 +1,14 @@
 //! The long-lived handle: a pool of threads, warm LLVM state, the device libraries and the cache.
 
 use std::num::NonZero;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use offload_finalize::{Cache, Finalizer};
-use offload_linker::{ErrorKind, Input, LibraryPaths, Options, Result};
+use offload_linker::{Input, LibraryPaths, Options, Result};
+use offload_llvm::fork;
 
-use crate::Program;
-
-/// LLVM recurses over types, constants and expressions. Only the pages that it touches take memory.
-const STACK_SIZE: usize = 64 << 20;
+use crate::{Program, WorkerLimits, panic, threads};
 
 /// The surroundings of a session. None of this changes what a link means, as long as the libraries are the same.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +21,8 @@ pub struct Config {
     pub cache_capacity: Option<u64>,
     /// The most threads that work at once. Left out: one for each core.
     pub threads: Option<NonZero<usize>>,
+    /// For input that may be damaged: each call that needs LLVM runs in a worker process, held to these limits.
+    pub worker: Option<WorkerLimits>,
 }
 
 /// Where the cache is.
@@ -40,15 +39,25 @@ pub enum CacheLocation {
 
 /// A handle that makes each link after its first faster. Clones share it, and it goes on working after `fork`.
 #[derive(Clone, Default)]
-pub struct Session(Arc<(Config, OnceLock<Engine>)>);
+pub struct Session(Arc<(Config, OnceLock<Generation>)>);
 
-/// What one process works with. Threads do not survive a fork, and locks may be left held, so a child makes its own.
+/// The engine of one process. Threads do not survive a fork, and locks may be left held, so a child makes its own.
+struct Generation {
+    number: u64,
+    engine: Option<Engine>,
+    child: OnceLock<Box<Generation>>,
+}
+
 pub(crate) struct Engine {
     pub finalizer: Finalizer,
-    pool: OnceLock<Result<rayon::ThreadPool>>,
+    pool: OnceLock<rayon::ThreadPool>,
     threads: Option<NonZero<usize>>,
-    process: u32,
-    in_child: OnceLock<Box<Engine>>,
+}
+
+/// Links inputs in a session with the default [`Config`], which lasts as long as the process. See [`Session::link`].
+pub fn link(inputs: &[Input]) -> Result<Program> {
+    static DEFAULT: OnceLock<Session> = OnceLock::new();
+    once(&DEFAULT, Session::default).link(inputs)
 }
 
 impl Session {
@@ -60,9 +69,9 @@ impl Session {
     /// Links inputs into a Program. A damaged input is an error now; whatever depends on a target comes later.
     pub fn link(&self, inputs: &[Input]) -> Result<Program> {
         const NOTE: &str = "readable";
-        let (program, engine) = (self.link_lazily(inputs)?, self.engine());
+        let program = self.link_lazily(inputs)?;
         if !self.cache().is_some_and(|cache| cache.has_note(NOTE, program.inputs.digest())) {
-            engine.run(|| program.inputs.read_modules(&Options::default(), &engine.finalizer.toolbox))?;
+            program.read_modules(&Options::default())?;
             self.cache().into_iter().for_each(|cache| cache.note(NOTE, program.inputs.digest()));
         }
         Ok(program)
@@ -70,7 +79,7 @@ impl Session {
 
     /// As [`Self::link`], but the modules are not read, nor their faults found, until the Program is used.
     pub fn link_lazily(&self, inputs: &[Input]) -> Result<Program> {
-        Ok(Program::new(self.clone(), without_panic(|| offload_linker::Program::new(inputs))?))
+        panic::caught(|| Program::new(self.clone(), inputs))
     }
 
     /// The cache, unless it is off or has no safe place.
@@ -78,13 +87,38 @@ impl Session {
         self.engine().finalizer.cache.as_ref()
     }
 
+    /// The limits for a worker, if there is to be one. Its threads' stacks count as memory though they are not used.
+    pub(crate) fn worker(&self) -> Option<WorkerLimits> {
+        self.0.0.worker.map(|limits| {
+            let stacks = threads::count(self.0.0.threads).saturating_mul(threads::STACK_SIZE);
+            WorkerLimits { memory: limits.memory.saturating_add(stacks as u64), ..limits }
+        })
+    }
+
     pub(crate) fn engine(&self) -> &Engine {
-        let (config, first) = &*self.0;
-        let mut engine = first.get_or_init(|| Engine::new(config));
-        while engine.process != std::process::id() {
-            engine = engine.in_child.get_or_init(|| Box::new(Engine::new(config)));
+        let ((config, first), number) = (&*self.0, fork::generation());
+        let start = || Generation { number, engine: Some(Engine::new(config)), child: OnceLock::new() };
+        let mut generation = once(first, start);
+        loop {
+            match &generation.engine {
+                Some(engine) if generation.number == number => return engine,
+                _ => generation = once(&generation.child, || Box::new(start())).as_ref(),
+            }
         }
-        engine
+    }
+}
+
+/// Fills a cell in such a way that no fork finds it half filled.
+fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| fork::held_off(|| cell.get_or_init(make)))
+}
+
+impl Drop for Generation {
+    fn drop(&mut self) {
+        // The parent's threads may have been in the middle of using it.
+        if self.number != fork::generation() {
+            std::mem::forget(self.engine.take());
+        }
     }
 }
 
@@ -97,34 +131,20 @@ impl Engine {
             (CacheLocation::Usual, Some(folder)) => Some(Cache::at(folder.into(), capacity)),
             (CacheLocation::Usual, None) => Cache::private(capacity),
         };
-        let (finalizer, process) = (Finalizer::new(config.paths.clone(), cache), std::process::id());
-        Self { finalizer, pool: OnceLock::new(), threads: config.threads, process, in_child: OnceLock::new() }
+        Self { finalizer: Finalizer::new(config.paths.clone(), cache), pool: OnceLock::new(), threads: config.threads }
     }
 
     /// Runs work on the pool, whose threads have stacks that are large enough for LLVM.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let start = || {
-            let threads = self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE);
-            let pool = pool.thread_name(|index| format!("offload-{index}")).build();
-            pool.map_err(|error| ErrorKind::Io.error(format!("cannot start {threads} threads: {error}")))
-        };
-        self.pool.get_or_init(start).as_ref().map_err(Clone::clone)?.install(|| without_panic(work))
+        panic::caught(|| self.pool()?.install(work))
     }
-}
 
-impl Drop for Engine {
-    fn drop(&mut self) {
-        // Stopping a pool wakes its threads, which a child of a fork does not have.
-        if self.process != std::process::id() {
-            std::mem::forget(self.pool.take());
+    /// A failure to start it is not remembered, so the next call tries again.
+    fn pool(&self) -> Result<&rayon::ThreadPool> {
+        if let Some(pool) = self.pool.get() {
+            return Ok(pool);
         }
+        let pool = threads::pool(threads::count(self.threads))?;
+        Ok(self.pool.get_or_init(|| pool))
     }
-}
-
-fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-        Err(ErrorKind::Internal.error(format!("internal error: {}", message.unwrap_or("a panic"))))
-    })
 }

@@ -13,7 +13,7 @@ use rayon::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
 use rustix::process::{Resource, getrlimit};
 
 /// LLVM recurses over types, constants and expressions. Only the pages that it touches take memory.
-const STACK_SIZE: usize = 64 << 20;
+pub(crate) const STACK_SIZE: usize = 64 << 20;
 /// A thread's stack and its malloc arena reserve a quarter of this; the rest is for its work.
 const ADDRESS_SPACE_PER_THREAD: u64 = 512 << 20;
 
@@ -48,12 +48,19 @@ impl Drop for Jobserver {
     }
 }
 
-/// A pool of at most `threads`, or else of one for each core, as far as `ulimit -v` has room for them.
-pub(crate) fn pool(threads: Option<NonZero<usize>>) -> Result<ThreadPool> {
+/// At most `threads`, or else one for each core, as far as `ulimit -v` has room for them.
+pub(crate) fn count(threads: Option<NonZero<usize>>) -> usize {
     let wanted = threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
     let room = getrlimit(Resource::As).current.and_then(|bytes| (bytes / ADDRESS_SPACE_PER_THREAD).try_into().ok());
-    let threads = wanted.min(room.unwrap_or(wanted)).max(1);
-    let pool = ThreadPoolBuilder::new().num_threads(threads).spawn_handler(start_when_allowed).build();
+    wanted.min(room.unwrap_or(wanted)).max(1)
+}
+
+pub(crate) fn pool(threads: usize) -> Result<ThreadPool> {
+    let pool = ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .start_handler(|_| crate::panic::adopt_thread())
+        .spawn_handler(start_when_allowed)
+        .build();
     pool.map_err(|error| ErrorKind::Io.error(format!("cannot start {threads} threads: {error}")))
 }
 

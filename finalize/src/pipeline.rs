@@ -47,7 +47,8 @@ pub(crate) fn optimize(
         (0, _) => "always-inline,elim-avail-extern,globaldce".to_owned(),
         (_, Depth::Finish) => format!("{},{last}", inline(&format!(",loop-unroll<O{level}>,{COMBINE},simplifycfg"))),
         (2.., Depth::Optimize) => {
-            let vectorize = format!("loop-vectorize,infer-alignment,{COMBINE},{MERGE_BRANCHES},slp-vectorizer,vector-combine");
+            let vectorize =
+                format!("loop-vectorize,infer-alignment,{COMBINE},{MERGE_BRANCHES},slp-vectorizer,vector-combine");
             let unroll = format!("loop-unroll<O{level}>,sroa<preserve-cfg>,{COMBINE},loop-mssa(licm)");
             let tidy = "infer-address-spaces,div-rem-pairs,simplifycfg<speculate-unpredictables>";
             format!("{},function(sroa,loop(loop-rotate),{vectorize},{unroll},{tidy}),{last}", inline(""))

@@ -12,7 +12,7 @@ use crate::split::Unit;
 use crate::unit::{Compiler, Failure};
 
 /// One function or variable on a path.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Step {
     /// Its symbol.
     pub name: String,

@@ -95,7 +95,7 @@ pub fn initialize() {
         unsafe { (*sink).extend_from_slice(bytes(data, size)) }
     }
     static ONCE: std::sync::Once = std::sync::Once::new();
-    ONCE.call_once(|| unsafe { offload_initialize(append) });
+    crate::fork::held_off(|| ONCE.call_once(|| unsafe { offload_initialize(append) }));
 }
 
 pub unsafe fn bytes<'a>(data: *const c_char, size: usize) -> &'a [u8] {

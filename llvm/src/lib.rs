@@ -16,6 +16,7 @@ pub mod builtins;
 mod context;
 pub mod crash;
 mod ffi;
+pub mod fork;
 mod global;
 mod instruction;
 mod machine;

@@ -38,7 +38,8 @@ impl Machine {
     pub fn new(triple: &str, processor: &str, features: &str, level: u8) -> Self {
         ffi::initialize();
         let [triple, processor, features] = [triple, processor, features].map(Slice::of);
-        let raw = unsafe { ffi::offload_machine_create(triple, processor, features, level.into()) };
+        let raw =
+            crate::fork::held_off(|| unsafe { ffi::offload_machine_create(triple, processor, features, level.into()) });
         Self { raw, features: OnceCell::new() }
     }
 

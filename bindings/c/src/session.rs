@@ -1,0 +1,110 @@
+//! Sessions, and linking.
+
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+use std::num::NonZero;
+use std::time::Duration;
+
+use offload::{CacheLocation, Config, Input, LibraryPaths, Result, Session, WorkerLimits};
+
+use crate::arguments::{optional_path, optional_text, required, slice};
+use crate::error::{OffloadError, deliver};
+use crate::program::OffloadProgram;
+
+/// A long-lived handle, which keeps libraries indexed and target machines warm.
+pub struct OffloadSession(Session);
+
+/// The surroundings of a session. A field that is zero or NULL has its default.
+#[repr(C)]
+pub struct OffloadConfig {
+    /// A ROCm installation, or the folder of ocml.bc.
+    pub rocm_path: *const c_char,
+    /// A CUDA installation, or the folder of libdevice.10.bc.
+    pub cuda_path: *const c_char,
+    /// The cache's folder.
+    pub cache_dir: *const c_char,
+    /// The most bytes that the cache keeps.
+    pub cache_capacity: u64,
+    /// Use no cache.
+    pub no_cache: bool,
+    /// The most threads that work at once.
+    pub threads: usize,
+    /// For input that may be damaged: run each call that needs LLVM in a worker process.
+    pub worker: bool,
+    /// The bytes of memory that a worker may take.
+    pub worker_memory: u64,
+    /// The time that a worker may take.
+    pub worker_milliseconds: u64,
+}
+
+/// One input: bytes in memory, or a file.
+#[repr(C)]
+pub struct OffloadInput {
+    /// The path of the file if `data` is NULL; else what messages call the bytes, or NULL.
+    pub name: *const c_char,
+    /// The bytes, which are copied.
+    pub data: *const c_void,
+    /// Their number.
+    pub size: usize,
+}
+
+impl OffloadConfig {
+    unsafe fn read(&self) -> Config {
+        let [rocm, cuda, folder] =
+            [self.rocm_path, self.cuda_path, self.cache_dir].map(|it| unsafe { optional_path(it) });
+        let (given, usual) = (|number| NonZero::new(number).map(NonZero::<u64>::get), WorkerLimits::default());
+        let limits = WorkerLimits {
+            memory: given(self.worker_memory).unwrap_or(usual.memory),
+            time: given(self.worker_milliseconds).map_or(usual.time, Duration::from_millis),
+        };
+        Config {
+            paths: LibraryPaths { rocm, cuda },
+            cache: if self.no_cache {
+                CacheLocation::Off
+            } else {
+                folder.map_or(CacheLocation::Usual, CacheLocation::Folder)
+            },
+            cache_capacity: given(self.cache_capacity),
+            threads: NonZero::new(self.threads),
+            worker: self.worker.then_some(limits),
+        }
+    }
+}
+
+impl OffloadInput {
+    unsafe fn read(&self, index: usize) -> Result<Input> {
+        if self.data.is_null() {
+            return Input::file(required(unsafe { optional_path(self.name) }, "an input's data, and its name too,")?);
+        }
+        let name = unsafe { optional_text(self.name, "an input's name") }?;
+        let data = unsafe { slice(self.data.cast::<u8>(), self.size, "an input's data") }?;
+        Ok(Input::bytes(name.map_or_else(|| format!("<input {index}>"), str::to_owned), data))
+    }
+}
+
+/// Makes a session. `config` may be NULL. Nothing is started or opened until it is needed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_session_new(config: Option<&OffloadConfig>) -> Box<OffloadSession> {
+    Box::new(OffloadSession(Session::new(config.map(|config| unsafe { config.read() }).unwrap_or_default())))
+}
+
+/// Frees a session. Its programs go on working.
+#[unsafe(no_mangle)]
+pub extern "C" fn offload_session_free(session: Option<Box<OffloadSession>>) {
+    drop(session);
+}
+
+/// Links inputs into a program. If `session` is NULL, the process's default session does it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn offload_link(
+    session: Option<&OffloadSession>,
+    inputs: *const OffloadInput,
+    input_count: usize,
+    result: Option<&mut MaybeUninit<Option<Box<OffloadProgram>>>>,
+) -> Option<Box<OffloadError>> {
+    deliver(result, || {
+        let inputs = unsafe { slice(inputs, input_count, "inputs") }?.iter().enumerate();
+        let inputs = inputs.map(|(index, input)| unsafe { input.read(index) }).collect::<Result<Vec<_>>>()?;
+        session.map_or_else(|| offload::link(&inputs), |session| session.0.link(&inputs)).map(OffloadProgram)
+    })
+}

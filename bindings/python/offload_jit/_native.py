@@ -1,0 +1,168 @@
+"""The C library, as offload_jit.h declares it. ctypes releases the GIL for each call."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import operator
+import os
+from collections.abc import Callable
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any, NoReturn
+
+
+class ErrorKind(enum.Enum):
+    """The sorts of failure."""
+
+    OPTIONS = 1
+    IO = 2
+    INPUT = 3
+    UNDEFINED = 4
+    DUPLICATE = 5
+    CLASH = 6
+    UNSUPPORTED = 7
+    TOOL = 8
+    CANCELLED = 9
+    INTERNAL = 10
+
+
+class Error(Exception):
+    """Any failure of Offload's. Its text is the full diagnostic."""
+
+    def __init__(self, message: str, kind: ErrorKind = ErrorKind.OPTIONS) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class OffloadConfig(ctypes.Structure):
+    _fields_ = [
+        ("rocm_path", c_char_p),
+        ("cuda_path", c_char_p),
+        ("cache_dir", c_char_p),
+        ("cache_capacity", c_uint64),
+        ("no_cache", c_bool),
+        ("threads", c_size_t),
+        ("worker", c_bool),
+        ("worker_memory", c_uint64),
+        ("worker_milliseconds", c_uint64),
+    ]
+
+
+class OffloadInput(ctypes.Structure):
+    _fields_ = [("name", c_char_p), ("data", c_char_p), ("size", c_size_t)]
+
+
+class OffloadValue(ctypes.Structure):
+    SIGNED, UNSIGNED, REAL, BYTES = 1, 2, 3, 4
+    _fields_ = [("kind", c_uint32), ("integer", c_int64), ("real", c_double), ("bytes", c_char_p), ("size", c_size_t)]
+
+
+class OffloadBinding(ctypes.Structure):
+    ARGUMENT, BLOCK_SIZE, GLOBAL = 1, 2, 3
+    _fields_ = [
+        ("kind", c_uint32),
+        ("name", c_char_p),
+        ("index", c_size_t),
+        ("block_size", c_uint32 * 3),
+        ("value", OffloadValue),
+    ]
+
+
+class OffloadRequest(ctypes.Structure):
+    _fields_ = [
+        ("target", c_char_p),
+        ("format", c_char_p),
+        ("kernels", POINTER(c_char_p)),
+        ("kernel_count", c_size_t),
+        ("bindings", POINTER(OffloadBinding)),
+        ("binding_count", c_size_t),
+        ("options", c_char_p),
+    ]
+
+
+_library = ctypes.CDLL(os.environ.get("OFFLOAD_JIT_LIBRARY") or str(Path(__file__).with_name("liboffload_jit.so")))
+_RESULT = POINTER(c_void_p)
+
+
+def _declare(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
+    function = _library[f"offload_{name}"]
+    function.restype, function.argtypes = result, parameters
+    return function
+
+
+error_kind = _declare("error_kind", c_uint32, c_void_p)
+error_message = _declare("error_message", c_char_p, c_void_p)
+error_free = _declare("error_free", None, c_void_p)
+session_new = _declare("session_new", c_void_p, POINTER(OffloadConfig))
+session_free = _declare("session_free", None, c_void_p)
+link = _declare("link", c_void_p, c_void_p, POINTER(OffloadInput), c_size_t, _RESULT)
+finalize = _declare("finalize", c_void_p, c_void_p, POINTER(OffloadRequest), _RESULT)
+program_kernels = _declare("program_kernels", c_void_p, c_void_p, c_char_p, _RESULT)
+program_save = _declare("program_save", c_void_p, c_void_p, POINTER(OffloadRequest), _RESULT)
+program_free = _declare("program_free", None, c_void_p)
+buffer_data = _declare("buffer_data", c_void_p, c_void_p)
+buffer_size = _declare("buffer_size", c_size_t, c_void_p)
+buffer_free = _declare("buffer_free", None, c_void_p)
+warm = _declare("warm", c_void_p, c_void_p, POINTER(OffloadRequest), _RESULT)
+warming_cancel = _declare("warming_cancel", None, c_void_p)
+warming_wait = _declare("warming_wait", c_void_p, c_void_p)
+warming_free = _declare("warming_free", None, c_void_p)
+image_data = _declare("image_data", c_void_p, c_void_p)
+image_size = _declare("image_size", c_size_t, c_void_p)
+image_warning = _declare("image_warning", c_char_p, c_void_p, c_size_t)
+image_report = _declare("image_report", c_char_p, c_void_p)
+image_units_compiled = _declare("image_units_compiled", c_size_t, c_void_p)
+image_free = _declare("image_free", None, c_void_p)
+
+
+class Handle(c_void_p):
+    """A pointer that is freed with its last reference."""
+
+    def __init__(self, free: Callable[..., None], address: int | None = None) -> None:
+        super().__init__(address)
+        self._free = free
+
+    def __del__(self) -> None:
+        self._free(self)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Offload's handles cannot be pickled or copied; pass on Image.data or Program.save()")
+
+
+def check(error: int | None) -> None:
+    if error:
+        handle = Handle(error_free, error)
+        raise Error(error_message(handle).decode(), ErrorKind(error_kind(handle)))
+
+
+def make(function: Callable[..., Any], free: Callable[..., None], *arguments: object) -> Handle:
+    """The result of a function that can fail."""
+    result = Handle(free)
+    check(function(*arguments, result))
+    return result
+
+
+def make_bytes(function: Callable[..., Any], *arguments: object) -> bytes:
+    buffer = make(function, buffer_free, *arguments)
+    return copy(buffer_data(buffer), buffer_size(buffer))
+
+
+def copy(address: int, size: int) -> bytes:
+    # ctypes.string_at stops at 2 GiB.
+    return (ctypes.c_char * size).from_address(address).raw if size >> 31 else ctypes.string_at(address, size)
+
+
+def string(text: str | os.PathLike[str] | None) -> bytes | None:
+    """A name or a path for C, where a zero byte would cut it short."""
+    encoded = None if text is None else os.fsencode(text)
+    if encoded and 0 in encoded:
+        raise Error(f"{encoded[:40]!r} has a zero byte in it")
+    return encoded
+
+
+def within(number: int, least: int, bits: int, what: str) -> int:
+    """A number for C, where one out of range would wrap around."""
+    if not least <= operator.index(number) < 1 << bits:
+        raise Error(f"{what} cannot be {number}")
+    return number
