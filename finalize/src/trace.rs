@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 
 use offload_linker::{Error, ErrorKind, SHARED_SPACE, Workspace};
-use offload_llvm::{Global, Instruction, Module, Value};
+use offload_llvm::{Global, Instruction, Module, TypeKind, Value};
 use offload_targets::demangle;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -199,6 +199,15 @@ impl Tracer {
                 format!("too much LDS for {message}\n  the largest variable is {name}, of {size} bytes"),
                 Some(path),
             );
+        }
+        let is_long_double = |value: Value| matches!(value.ty().scalar().kind(), TypeKind::LongDouble);
+        let has_long_double = |it: Global| {
+            let mut instructions = it.as_function().into_iter().flat_map(|function| function.instructions());
+            instructions.any(|it| is_long_double(it.value()) || it.operands().any(is_long_double))
+        };
+        let is_about_libcall = error.contains("library call") || error.contains("libcall");
+        if let Some(path) = self.path_to(None, has_long_double).filter(|_| is_about_libcall) {
+            return (format!("{target} has no floating-point arithmetic wider than double"), Some(path));
         }
         let has_assembly =
             |it: Global| it.as_function().is_some_and(|it| it.calls().any(|call| call.target().is_inline_assembly()));

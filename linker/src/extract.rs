@@ -5,6 +5,7 @@ use std::sync::Arc;
 use offload_llvm::{Function, Global, Linkage, Module, Visibility};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::amdgpu::printf;
 use crate::copier::Copier;
 use crate::numerics::flushes_denormals;
 use crate::summary::STRUCTOR_LISTS;
@@ -64,18 +65,23 @@ impl Linked {
         }
 
         let globals = Copier::run(&module, workspace, &sources, |copier| self.copy(plan, copier))?;
-        let first_kernel =
-            globals.iter().filter_map(|it| it.as_function()).find(|it| it.is_kernel() && !it.is_declaration());
-        let numerics = self.library_numerics(&sources, first_kernel, options.numerics);
-        let upgrade = Upgrade::new(self, &module, options, first_kernel, numerics);
+        for source in &plan.extras {
+            module.append_assembly(&workspace.opened(source).module.assembly());
+            printf::copy_formats(self, source, &module);
+        }
+        let kernels: Vec<_> = module.definitions().filter(|function| function.is_kernel()).collect();
+        let numerics = self.library_numerics(&sources, &kernels, options.numerics);
+        let upgrade = Upgrade::new(self, &module, self.settings.machine(workspace), options, &kernels, numerics);
         for (item, global) in plan.items.iter().zip(&globals) {
             let symbol = &self.symbols[item.symbol];
             if let Some(function) = global.as_function() {
                 upgrade.function(function, &symbol.source, symbol.ordinal);
+                printf::renumber(self, &symbol.source, &module, function)?;
             } else if let Some(alias) = global.as_alias().filter(|_| item.visibility.is_none()) {
                 alias.replace_with(alias.aliasee());
             }
         }
+        upgrade.finish();
         vendor::of(self.settings.target.vendor()).complete(&module, &self.settings, numerics);
         if options.strip_debug {
             module.strip_debug_info();
@@ -135,19 +141,19 @@ impl Linked {
             copier.list_structors(list, listed.map(|it| (it.priority, first[&it.symbol].value(), None)));
         }
         copier.list_used(plan.kept.iter().map(|symbol| first[symbol].value()));
-        plan.extras.iter().for_each(|source| copier.copy_extras(source));
         Ok(globals)
     }
 
     /// The shortcuts that library code may take: the options', or else those that all of its users were built with.
-    fn library_numerics(&self, sources: &[(&Source, bool)], kernel: Option<Function>, options: Numerics) -> Numerics {
+    fn library_numerics(&self, sources: &[(&Source, bool)], kernels: &[Function], options: Numerics) -> Numerics {
         let users: Vec<_> =
             sources.iter().filter(|(it, _)| !it.summary.is_library).map(|(it, _)| it.summary.numerics()).collect();
         let all = |pick: fn(&Numerics) -> Option<bool>| users.iter().map(pick).min().flatten();
+        let all_flush = !kernels.is_empty() && kernels.iter().all(|&kernel| flushes_denormals(kernel));
         let compiled_with = Numerics {
             fast_math: all(|it| it.fast_math),
             finite_only: all(|it| it.finite_only),
-            flush_denormals: kernel.is_some_and(flushes_denormals).then_some(true).or(all(|it| it.flush_denormals)),
+            flush_denormals: all_flush.then_some(true).or(all(|it| it.flush_denormals)),
             approx_sqrt: all(|it| it.approx_sqrt),
         };
         Numerics { finite_only: options.is_finite_only(), ..options }.or(compiled_with)

@@ -19,6 +19,13 @@ pub struct LibraryPaths {
     pub cuda: Option<PathBuf>,
 }
 
+impl LibraryPaths {
+    /// The environment variables that count if no path is given, best first.
+    pub fn variables(vendor: Vendor) -> &'static [&'static str] {
+        vendor::of(vendor).library_search().variables
+    }
+}
+
 /// Where a vendor's files usually are. All are glob patterns.
 pub(crate) struct Search {
     pub what: &'static str,
@@ -41,6 +48,8 @@ pub struct Libraries {
 
 struct File {
     path: PathBuf,
+    /// Taken once, like the content, so that old content never goes by a new file's fingerprint.
+    fingerprint: String,
     content: OnceLock<Result<Unread>>,
 }
 
@@ -94,10 +103,19 @@ impl Libraries {
     fn files(&self, vendor: Vendor) -> &[File] {
         self.found[vendor as usize].get_or_init(|| {
             let rules = vendor::of(vendor);
-            let probe = |folder: &Path| Some(rules.library_files(folder)).filter(|files| !files.is_empty());
+            let probe = |folder: &Path| {
+                Some(rules.library_files(folder))
+                    .filter(|files| !files.is_empty() && rules.outdated_libraries(folder).is_none())
+            };
             let paths = self.find(vendor, rules.library_search().folders, probe).unwrap_or_default();
-            paths.into_iter().map(|path| File { path: path.components().collect(), content: OnceLock::new() }).collect()
+            let paths = paths.iter().map(|path| path.components().collect::<PathBuf>());
+            paths.map(|path| File { fingerprint: file_fingerprint(&path), path, content: OnceLock::new() }).collect()
         })
+    }
+
+    /// The files of the libraries that were found.
+    pub fn paths(&self, vendor: Vendor) -> Vec<&Path> {
+        self.files(vendor).iter().map(|file| &*file.path).collect()
     }
 
     /// The library that defines a symbol.
@@ -120,20 +138,24 @@ impl Libraries {
     /// Why a symbol that looks like a library's was not found.
     pub fn explain_miss(&self, vendor: Vendor, name: &str) -> Option<String> {
         let (rules, files) = (vendor::of(vendor), self.files(vendor));
-        let Search { what, flag, variables, .. } = rules.library_search();
+        let Search { what, flag, variables, folders, .. } = rules.library_search();
+        let outdated = |folder: &Path| {
+            Some(format!("\n  those in {} are {}", folder.display(), rules.outdated_libraries(folder)?))
+        };
         rules.library_prefixes().iter().any(|prefix| name.starts_with(prefix)).then(|| match files.first() {
             Some(file) => format!("{what} in {} lack it too", file.path.parent().unwrap_or(&file.path).display()),
             None => format!(
-                "{what} were not found; give {flag} or set {}. Looked in:\n    {}",
+                "{what} were not found; give {flag} or set {}. Looked in:\n    {}{}",
                 variables.join(" or "),
-                self.roots(vendor).join("\n    ")
+                self.roots(vendor).join("\n    "),
+                self.find(vendor, folders, outdated).unwrap_or_default()
             ),
         })
     }
 
     /// Text that changes when the libraries do, without reading them.
     pub fn fingerprint(&self, vendor: Vendor) -> String {
-        self.files(vendor).iter().map(|file| file_fingerprint(&file.path)).collect()
+        self.files(vendor).iter().map(|file| &*file.fingerprint).collect()
     }
 }
 

@@ -113,11 +113,39 @@ fn may_share(symbol: &Symbol, symbols: &[Symbol]) -> bool {
     symbol.calls_indirectly || symbol.edges.iter().any(ties)
 }
 
+/// The symbols that the user asks to export, by their own or their demangled names.
+struct Requested<'a> {
+    /// rustc names thousands.
+    names: FxHashSet<&'a str>,
+    patterns: Vec<glob::Pattern>,
+}
+
+impl<'a> Requested<'a> {
+    fn new(texts: &'a [String]) -> Result<Self> {
+        // `operator[]` is a name, though it is no pattern.
+        let patterns = texts.iter().filter(|text| text.contains(['*', '?', '[']) && !text.contains("[]"));
+        let parse = |text: &String| {
+            // A glob takes `**` for any depth of folders.
+            let mut letters: Vec<_> = text.chars().collect();
+            letters.dedup_by(|next, last| (*next, *last) == ('*', '*'));
+            glob::Pattern::new(&String::from_iter(letters))
+                .map_err(|it| ErrorKind::Options.error(format!("{text}: {it}")))
+        };
+        Ok(Self {
+            names: texts.iter().map(String::as_str).collect(),
+            patterns: patterns.map(parse).collect::<Result<_>>()?,
+        })
+    }
+
+    fn has(&self, symbol: &str) -> bool {
+        let matches = |name: &str| self.names.contains(name) || self.patterns.iter().any(|it| it.matches(name));
+        !self.names.is_empty() && (matches(symbol) || matches(&demangle(symbol)))
+    }
+}
+
 fn add_other_roots(linked: &mut Linked, reach: &mut Reach, resolution: &Resolution, options: &Options) -> Result<()> {
     let rules = vendor::of(linked.settings.target.vendor());
-    let pattern =
-        |text: &String| glob::Pattern::new(text).map_err(|it| ErrorKind::Options.error(format!("{text}: {it}")));
-    let patterns: Vec<_> = options.exports.iter().map(pattern).collect::<Result<_>>()?;
+    let requested = Requested::new(&options.exports)?;
     let mut names: Vec<Arc<str>> = Vec::new();
     for &candidate in &resolution.included {
         let source = match &resolution.candidates[candidate] {
@@ -137,7 +165,7 @@ fn add_other_roots(linked: &mut Linked, reach: &mut Reach, resolution: &Resoluti
                     false
                 }
                 GlobalKind::Kernel | GlobalKind::BlockVariable => false,
-                _ if used.contains(&ordinal) || patterns.iter().any(|it| it.matches(&global.name)) => true,
+                _ if used.contains(&ordinal) || requested.has(&global.name) => true,
                 GlobalKind::Function => false,
                 // The compiler's own tables are link-once, and so is a variable template that the host never names.
                 _ => global.host_written || !matches!(global.linkage, Linkage::LinkOnce | Linkage::AvailableExternally),

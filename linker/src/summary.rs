@@ -38,6 +38,7 @@ pub struct Summary {
     pub has_assembly: bool,
     /// Whether it has formats for buffered printf.
     pub has_printf_formats: bool,
+    pub(crate) printf_formats: Vec<String>,
     /// The major version of the clang that wrote it.
     pub(crate) clang: Option<u32>,
     pub(crate) compiler_flags: Vec<String>,
@@ -189,6 +190,8 @@ impl Summary {
             let (priority, function) = (fields.next()?.as_int()?, opened.ordinal(fields.next()?)?);
             Some(Structor { list, priority, function, key: fields.next().and_then(|key| opened.ordinal(key)) })
         };
+        let formats = module.named_metadata(amdgpu::PRINTF_FORMATS).into_iter();
+        let printf_formats: Vec<_> = formats.filter_map(|node| Some(node.metadata_string()?.into_owned())).collect();
 
         Ok(Self {
             vendor,
@@ -200,7 +203,8 @@ impl Summary {
             is_simplified,
             has_debug_info: !module.named_metadata("llvm.dbg.cu").is_empty(),
             has_assembly: !module.assembly().trim().is_empty(),
-            has_printf_formats: !module.named_metadata(amdgpu::PRINTF_FORMATS).is_empty(),
+            has_printf_formats: !printf_formats.is_empty(),
+            printf_formats,
             clang: clang.or(is_generic.then_some(22)),
             compiler_flags: compiler_flags(module, needs_lift),
             built_for: built_for.into_iter().map(|[cpu, features]| (cpu.into(), features.into())).collect(),

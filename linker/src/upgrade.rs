@@ -1,6 +1,6 @@
 //! Gives each function the target's attributes, so that LLVM inlines it and never drops it for its features.
 
-use offload_llvm::{Attribute, Function, Module};
+use offload_llvm::{Attribute, Function, Machine, Module};
 
 use crate::numerics::{DENORMAL, DENORMAL_F32};
 use crate::{Linked, Numerics, Options, Source, math, vendor};
@@ -10,9 +10,10 @@ const FEATURES: &str = "target-features";
 pub(crate) struct Upgrade<'a> {
     linked: &'a Linked,
     module: &'a Module,
+    machine: &'a Machine,
     options: &'a Options,
     processor: Attribute,
-    /// What library code takes over from the kernels, which all have the same modes.
+    /// What library code takes over from the kernels.
     kernel_modes: Vec<Attribute>,
 }
 
@@ -20,20 +21,21 @@ impl<'a> Upgrade<'a> {
     pub fn new(
         linked: &'a Linked,
         module: &'a Module,
+        machine: &'a Machine,
         options: &'a Options,
-        kernel: Option<Function>,
+        kernels: &[Function],
         numerics: Numerics,
     ) -> Self {
         let (context, settings) = (module.context(), &linked.settings);
         let rules = vendor::of(settings.target.vendor());
-        let mut modes = kernel.map(|kernel| rules.modes(kernel)).unwrap_or_default();
+        let mut modes = shared_modes(kernels.iter().map(|&kernel| rules.modes(kernel)).collect());
         let features = modes.iter().find(|(key, _)| *key == FEATURES).map_or("", |(_, features)| features);
-        modes.push((FEATURES, rules.features(settings, features)));
+        modes.push((FEATURES, rules.features(settings, &known(machine, features))));
         let mut kernel_modes: Vec<_> = modes.iter().map(|(key, value)| context.string_attribute(key, value)).collect();
         kernel_modes
             .extend(Numerics { flush_denormals: numerics.flush_denormals, ..Numerics::default() }.attributes(context));
         let processor = context.string_attribute("target-cpu", &settings.target.processor());
-        Self { linked, module, options, processor, kernel_modes }
+        Self { linked, module, machine, options, processor, kernel_modes }
     }
 
     pub fn function(&self, function: Function, source: &Source, ordinal: u32) {
@@ -44,7 +46,7 @@ impl<'a> Upgrade<'a> {
             added.extend(&self.kernel_modes);
         } else {
             let stated = function.attributes().string(FEATURES).unwrap_or_default();
-            added.push(context.string_attribute(FEATURES, &rules.features(settings, &stated)));
+            added.push(context.string_attribute(FEATURES, &rules.features(settings, &known(self.machine, &stated))));
             added.extend(rules.note_features(&stated).map(|(key, value)| context.string_attribute(key, &value)));
             // SPIR-V loses the function attribute for this.
             let recorded = Numerics { flush_denormals: summary.numerics().flush_denormals, ..Numerics::default() };
@@ -75,6 +77,35 @@ impl<'a> Upgrade<'a> {
             }
         }
     }
+
+    /// What is left once every function is upgraded.
+    pub fn finish(&self) {
+        math::expand_modf(self.module);
+        // A declaration does not know its definition's convention, and LLVM takes a call in another for unreachable.
+        for callee in self.module.definitions().filter(|function| !function.is_kernel()) {
+            callee.call_sites().into_iter().for_each(|call| call.set_convention(callee.convention()));
+        }
+    }
+}
+
+/// The modes that all kernels have. Where they treat denormals differently, library code must suit either way.
+fn shared_modes(mut kernels: Vec<Vec<(&'static str, String)>>) -> Vec<(&'static str, String)> {
+    kernels.dedup();
+    let mut shared = kernels.first().cloned().unwrap_or_default();
+    shared.retain(|mode| kernels.iter().all(|modes| modes.contains(mode)));
+    let is_stated = |modes: &Vec<(&str, String)>, key| modes.iter().any(|mode| mode.0 == key);
+    for key in [DENORMAL, DENORMAL_F32] {
+        if !is_stated(&shared, key) && kernels.iter().any(|modes| is_stated(modes, key)) {
+            shared.push((key, "dynamic,dynamic".into()));
+        }
+    }
+    shared
+}
+
+/// The features without those that another compiler turned off, of which LLVM would complain on standard error.
+fn known(machine: &Machine, features: &str) -> String {
+    let is_known = |feature: &&str| feature.strip_prefix('-').is_none_or(|name| machine.has_feature(name).is_some());
+    features.split(',').filter(is_known).collect::<Vec<_>>().join(",")
 }
 
 /// Generic code that was compiled at -O0 says so on every function, which a higher level overrules.

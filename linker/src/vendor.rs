@@ -40,6 +40,11 @@ pub(crate) trait VendorRules: Sync {
     /// The library files in a folder that has them.
     fn library_files(&self, folder: &std::path::Path) -> Vec<PathBuf>;
 
+    /// Why the libraries in a folder must not be used, if they are too old.
+    fn outdated_libraries(&self, _folder: &std::path::Path) -> Option<&'static str> {
+        None
+    }
+
     /// How the names in a device library start.
     fn library_prefixes(&self) -> &'static [&'static str];
 

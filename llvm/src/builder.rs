@@ -28,6 +28,28 @@ impl Builder {
         }
     }
 
+    /// Inserts after an instruction that does not end its block.
+    pub fn after(instruction: Instruction) -> Self {
+        let builder = Self::before(instruction);
+        unsafe { LLVMPositionBuilderBefore(builder.0, LLVMGetNextInstruction(instruction.raw())) };
+        builder
+    }
+
+    /// An operation on two values of one type.
+    pub fn binary(&self, operation: Opcode, left: Value, right: Value) -> Value {
+        Value(unsafe { LLVMBuildBinOp(self.0, operation, left.0, right.0, UNNAMED) })
+    }
+
+    /// A load with the type's own alignment.
+    pub fn load(&self, ty: Type, pointer: Value) -> Value {
+        Value(unsafe { LLVMBuildLoad2(self.0, ty.0, pointer.0, UNNAMED) })
+    }
+
+    /// A store with the type's own alignment.
+    pub fn store(&self, value: Value, pointer: Value) {
+        unsafe { LLVMBuildStore(self.0, value.0, pointer.0) };
+    }
+
     /// A direct call in the callee's convention, as if it had the type `ty`.
     pub fn call_as(&self, ty: Type, callee: Function, arguments: &[Value]) -> Call {
         let (list, count) = (arguments.as_ptr().cast_mut().cast(), arguments.len() as u32);

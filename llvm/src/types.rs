@@ -17,16 +17,35 @@ pub struct Type(pub(crate) LLVMTypeRef);
 #[expect(missing_docs, reason = "the names are LLVM's")]
 pub enum TypeKind {
     Void,
-    Int { bits: u32 },
+    Int {
+        bits: u32,
+    },
     Half,
     BFloat,
     Float,
     Double,
-    Pointer { address_space: u32 },
-    Array { element: Type, length: u64 },
-    Vector { element: Type, length: u32 },
-    Struct { fields: Vec<Type>, packed: bool },
-    Function { result: Type, parameters: Vec<Type>, variadic: bool },
+    /// `fp128` and the like, which no GPU has.
+    LongDouble,
+    Pointer {
+        address_space: u32,
+    },
+    Array {
+        element: Type,
+        length: u64,
+    },
+    Vector {
+        element: Type,
+        length: u32,
+    },
+    Struct {
+        fields: Vec<Type>,
+        packed: bool,
+    },
+    Function {
+        result: Type,
+        parameters: Vec<Type>,
+        variadic: bool,
+    },
     Other,
 }
 
@@ -34,6 +53,11 @@ impl Context {
     /// The integer type of this width.
     pub fn int_type(&self, bits: u32) -> Type {
         Type(unsafe { LLVMIntTypeInContext(self.raw(), bits) })
+    }
+
+    /// The type `void`.
+    pub fn void_type(&self) -> Type {
+        Type(unsafe { LLVMVoidTypeInContext(self.raw()) })
     }
 
     /// The type `float`.
@@ -75,6 +99,7 @@ impl Type {
                 LLVMBFloatTypeKind => TypeKind::BFloat,
                 LLVMFloatTypeKind => TypeKind::Float,
                 LLVMDoubleTypeKind => TypeKind::Double,
+                LLVMFP128TypeKind | LLVMX86_FP80TypeKind | LLVMPPC_FP128TypeKind => TypeKind::LongDouble,
                 LLVMPointerTypeKind => TypeKind::Pointer { address_space: LLVMGetPointerAddressSpace(raw) },
                 LLVMArrayTypeKind => TypeKind::Array { element: element(), length: LLVMGetArrayLength2(raw) },
                 LLVMVectorTypeKind => TypeKind::Vector { element: element(), length: LLVMGetVectorSize(raw) },

@@ -12,6 +12,7 @@
 ; ERROR: reached from k (assembly.ll)
 ; ERROR: by way of helper() (assembly.ll)
 ; LINK: --arch gfx942 -O{0,3} wide.ll
+; ERROR: no floating-point arithmetic wider than double
 ; ERROR: reached from k (wide.ll)
 ; ERROR: by way of helper(long double*) (wide.ll)
 target triple = "amdgcn-amd-amdhsa"

@@ -11,6 +11,7 @@
 // LINK: --arch gfx1100 -O0
 // HIDDEN: silenced hostcall_buffer
 #include <hip/hip_runtime.h>
+#include <cassert>
 extern "C" __device__ void __ockl_grid_sync();
 __device__ bool is_verbose();
 

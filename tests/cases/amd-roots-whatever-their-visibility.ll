@@ -11,6 +11,8 @@
 ; RUN: hidden_kernel(i32([0])) -> [2]
 ; LINK: --arch gfx942 --export-symbol "unused_but_f*"
 ; HAS: FUNC +GLOBAL .* unused_but_fine$
+; LINK: --arch gfx942 --export-symbol "{ns::*,ns::f(char**)}"
+; HAS: FUNC +GLOBAL .* _ZN2ns1fEPPc$
 target triple = "amdgcn-amd-amdhsa"
 
 @hidden_variable = hidden addrspace(1) global i32 1
@@ -25,6 +27,7 @@ define void @unused() {
 }
 
 define void @unused_but_fine() { ret void }
+define void @_ZN2ns1fEPPc(ptr %p) { ret void }
 
 define hidden amdgpu_kernel void @hidden_kernel(ptr %p) {
   %v = atomicrmw add ptr addrspace(1) @count, i32 1 monotonic

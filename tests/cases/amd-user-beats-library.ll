@@ -1,12 +1,12 @@
 ; The user's definition wins, for the library's own calls and for math intrinsics too.
 ; LINK: --arch gfx942 -O{0,3} --rocm-path %sdk/{rocm,ockl20}
 ; RUN: k(zeros(3)) ~> [42, 42, cos(1)]
-; RUN: through_library(zeros(1)) -> [7]
+; RUN: through_library(zeros(1, i64)) -> [7]
 target triple = "amdgcn-amd-amdhsa"
 
 declare double @__ocml_sin_f64(double)
 declare double @__ocml_cos_f64(double)
-declare double @__ocml_lgamma_f64(double)
+declare i64 @__ockl_printf_begin(i64)
 
 define amdgpu_kernel void @k(ptr %p) {
   %a = call double @__ocml_sin_f64(double 1.0)
@@ -20,8 +20,8 @@ define amdgpu_kernel void @k(ptr %p) {
 }
 
 define amdgpu_kernel void @through_library(ptr %p) {
-  %v = call double @__ocml_lgamma_f64(double 1.0)
-  store double %v, ptr %p
+  %v = call i64 @__ockl_printf_begin(i64 0)
+  store i64 %v, ptr %p
   ret void
 }
 ;--- own.ll
@@ -29,4 +29,6 @@ target triple = "amdgcn-amd-amdhsa"
 
 define double @__ocml_sin_f64(double %x) { ret double 42.0 }
 
-define {double, i32} @__ocmlpriv_lgamma_r_impl_f64(double %x) { ret {double, i32} {double 7.0, i32 1} }
+define <2 x i64> @__ockl_hostcall_internal(ptr, i32, i64, i64, i64, i64, i64, i64, i64, i64) {
+  ret <2 x i64> <i64 7, i64 0>
+}

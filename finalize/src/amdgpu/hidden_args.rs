@@ -3,17 +3,20 @@
 //! The runtime sets up a hostcall buffer, a heap and the like only for a kernel whose metadata asks for it. Asking for
 //! too little crashes the kernel; asking for too much keeps it from launching on some hosts. So the answer comes from
 //! the code alone: the pointer to the hidden arguments is followed, with its offset, through arithmetic, locals, calls
-//! and returns to each load, within the functions that the kernel can reach. Where the trail is lost, all are read.
+//! and returns to each load, within the functions that the kernel can reach. Where the trail is lost, it is
+//! tried again on a copy with everything inlined, and where it is lost there too, all are read.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use offload_llvm::{Call, Function, Instruction, Module, Opcode, TypeKind, Value};
+use offload_llvm::{Call, Error, Function, Instruction, Machine, Module, Opcode, TypeKind, Value};
 use offload_targets::amdgpu::HiddenArg;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A value with more possible offsets or numbers than this counts as unknown.
 const MAX_CHOICES: usize = 32;
-const MAX_DEPTH: u32 = 12;
+/// So does one that takes more steps than this to work out.
+const MAX_STEPS: u32 = 256;
 
 /// The attribute by which LLVM leaves an argument out.
 fn opt_out(argument: HiddenArg) -> Option<&'static str> {
@@ -28,25 +31,49 @@ fn opt_out(argument: HiddenArg) -> Option<&'static str> {
 }
 
 /// What each kernel reads. Its attributes are made to agree, as far as LLVM has attributes for that.
-pub(super) fn declare(module: &Module) -> BTreeMap<String, Vec<HiddenArg>> {
-    let targets = indirect_targets(module);
+pub(super) fn declare(module: &Module, machine: &Machine) -> Result<BTreeMap<String, Vec<HiddenArg>>, Error> {
+    let (targets, mut inlined) = (indirect_targets(module), None);
     let declare = |kernel: Function| {
-        let reads = Trail::follow(module, kernel, &targets);
-        let unread = HiddenArg::ALL.into_iter().filter(|argument| !reads.contains_key(argument)).filter_map(opt_out);
+        let trail = Trail::follow(module, kernel, &targets);
+        let mut reads: Vec<_> = trail.reads.keys().copied().collect();
+        if trail.is_lost && trail.reached.len() > 1 {
+            let copy = match &mut inlined {
+                Some(copy) => copy,
+                none => none.insert(inlined_copy(module, machine)?),
+            };
+            if let Some(twin) = copy.function(&kernel.name()) {
+                let again = Trail::follow(copy, twin, &indirect_targets(copy)).reads;
+                reads.retain(|argument| again.contains_key(argument));
+            }
+        }
+        let unread = HiddenArg::ALL.into_iter().filter(|argument| !reads.contains(argument)).filter_map(opt_out);
         let is_denial = |key: &str| {
-            reads.keys().any(|&read| opt_out(read) == Some(key))
+            reads.iter().any(|&read| opt_out(read) == Some(key))
                 || !reads.is_empty() && key == "amdgpu-no-implicitarg-ptr"
         };
         let opt_outs: Vec<_> = unread.map(|key| module.context().string_attribute(key, "")).collect();
         kernel.attributes().edit(|it| !it.as_string().is_some_and(|(key, _)| is_denial(&key)), &opt_outs);
-        (kernel.name().into_owned(), reads.into_keys().collect())
+        Ok((kernel.name().into_owned(), reads))
     };
     module.definitions().filter(|function| function.is_kernel()).map(declare).collect()
 }
 
+/// Unoptimised C++ keeps even a plain pointer in objects that go from function to function.
+fn inlined_copy(module: &Module, machine: &Machine) -> Result<Module, Error> {
+    let copy = module.context().open_bitcode(module.to_bitcode().into())?;
+    let is_kept = |attribute: offload_llvm::Attribute| !attribute.is("optnone") && !attribute.is("noinline");
+    for function in copy.definitions() {
+        copy.read_body(function)?;
+        function.attributes().edit(is_kept, &[]);
+        function.calls().for_each(|call| call.attributes().edit(is_kept, &[]));
+    }
+    machine.optimize(&copy, "function(sroa),cgscc(inline,function(sroa,instsimplify,simplifycfg))")?;
+    Ok(copy)
+}
+
 /// An instruction by which a kernel reads an argument.
 pub(crate) fn reader_of(module: &Module, kernel: &str, argument: HiddenArg) -> Option<Instruction> {
-    Trail::follow(module, module.function(kernel)?, &indirect_targets(module)).remove(&argument)
+    Trail::follow(module, module.function(kernel)?, &indirect_targets(module)).reads.remove(&argument)
 }
 
 /// The functions that a call through a pointer may reach: those that are exported, or whose address is taken.
@@ -73,21 +100,23 @@ struct Trail<'m> {
     offsets: FxHashMap<Value, Vec<i64>>,
     pending: Vec<(Value, i64)>,
     reads: BTreeMap<HiddenArg, Instruction>,
+    is_lost: bool,
 }
 
 impl<'m> Trail<'m> {
-    fn follow(module: &'m Module, kernel: Function, targets: &'m [Function]) -> BTreeMap<HiddenArg, Instruction> {
+    fn follow(module: &'m Module, kernel: Function, targets: &'m [Function]) -> Self {
         let (reached, indirect_calls, offsets, pending, reads) = Default::default();
-        let mut trail = Self { module, targets, reached, indirect_calls, offsets, pending, reads };
+        let mut trail = Self { module, targets, reached, indirect_calls, offsets, pending, reads, is_lost: false };
         trail.find_sources(kernel);
         while let Some((pointer, offset)) = trail.pending.pop() {
             for user in pointer.users().filter_map(Value::as_instruction) {
                 if trail.visit(pointer, offset, user).is_none() {
+                    trail.is_lost = true;
                     trail.read(i64::MIN, u64::MAX, user);
                 }
             }
         }
-        trail.reads
+        trail
     }
 
     /// Walks the kernel's calls, and starts a trail wherever one asks for the pointer.
@@ -174,7 +203,10 @@ impl<'m> Trail<'m> {
                 self.point(user.value(), offset)?
             }
             LLVMGetElementPtr if user.operand(0) == pointer => moved(self, self.steps(user.value())?)?,
-            LLVMAdd => moved(self, self.numbers(user.operand(u32::from(user.operand(0) == pointer)), 0)?)?,
+            LLVMAdd => moved(self, self.numbers(user.operand(u32::from(user.operand(0) == pointer)))?)?,
+            LLVMSub if user.operand(0) == pointer => {
+                moved(self, combine(&[0], &self.numbers(user.operand(1))?, i64::checked_sub)?)?
+            }
             LLVMStore if user.operand(0) == pointer => {
                 self.accesses(user.operand(1), LLVMLoad)?
                     .into_iter()
@@ -187,7 +219,7 @@ impl<'m> Trail<'m> {
                 let (call, callee) = (user.as_call()?, user.as_call()?.callee()?);
                 match callee.intrinsic_name().as_deref() {
                     Some("llvm.memcpy" | "llvm.memmove" | "llvm.memcpy.inline") => {
-                        self.read(offset, *self.numbers(call.operand(2), 0)?.iter().max()? as u64, user);
+                        self.read(offset, *self.numbers(call.operand(2))?.iter().max()? as u64, user);
                     }
                     Some("llvm.assume" | "llvm.amdgcn.is.shared" | "llvm.amdgcn.is.private") => {}
                     _ if callee.is_declaration() => return None,
@@ -221,7 +253,7 @@ impl<'m> Trail<'m> {
                 match user.opcode() {
                     Opcode::LLVMAddrSpaceCast => pending.push((user.value(), offset)),
                     Opcode::LLVMGetElementPtr if user.operands().skip(1).all(Value::is_constant) => {
-                        pending.push((user.value(), offset + self.steps(user.value())?[0]));
+                        pending.push((user.value(), i64::checked_add(offset, self.steps(user.value())?[0])?));
                     }
                     Opcode::LLVMLoad => all.push((user, offset, self.module.size_of(user.ty()) as i64)),
                     Opcode::LLVMStore if user.operand(0) != pointer => {
@@ -233,7 +265,9 @@ impl<'m> Trail<'m> {
         }
         let wanted = wanted?;
         let size = all.iter().find(|access| access.1 == wanted)?.2;
-        all.retain(|&(_, offset, length)| offset < wanted + size && wanted < offset + length);
+        all.retain(|&(_, offset, length)| {
+            offset < wanted.saturating_add(size) && wanted < offset.saturating_add(length)
+        });
         let is_tidy = all.iter().all(|&(_, offset, length)| (offset, length) == (wanted, size));
         is_tidy.then(|| all.into_iter().map(|access| access.0).filter(|it| it.opcode() == kind).collect())
     }
@@ -250,7 +284,7 @@ impl<'m> Trail<'m> {
                 }
                 TypeKind::Array { element, .. } | TypeKind::Vector { element, .. } => {
                     ty = element;
-                    combine(&self.numbers(index, 0)?, &[self.module.size_of(ty) as i64], i64::checked_mul)?
+                    combine(&self.numbers(index)?, &[self.module.size_of(ty) as i64], i64::checked_mul)?
                 }
                 _ => return None,
             };
@@ -260,13 +294,18 @@ impl<'m> Trail<'m> {
     }
 
     /// The values that an integer may have.
-    fn numbers(&self, value: Value, depth: u32) -> Option<Vec<i64>> {
+    fn numbers(&self, value: Value) -> Option<Vec<i64>> {
+        self.numbers_within(value, &Cell::new(MAX_STEPS))
+    }
+
+    fn numbers_within(&self, value: Value, steps: &Cell<u32>) -> Option<Vec<i64>> {
         use Opcode::*;
         if let Some(number) = value.as_int() {
             return Some(vec![number]);
         }
         let TypeKind::Int { bits: bits @ ..=64 } = value.ty().kind() else { return None };
-        let of = |value| (depth < MAX_DEPTH).then(|| self.numbers(value, depth + 1))?;
+        steps.set(steps.get().checked_sub(1)?);
+        let of = |value| self.numbers_within(value, steps);
         let any_of = |values: Vec<Value>| {
             let all = values.into_iter().map(of).collect::<Option<Vec<_>>>()?.concat();
             combine(&all, &[0], i64::checked_add).filter(|all| !all.is_empty())
@@ -286,7 +325,9 @@ impl<'m> Trail<'m> {
             Some(LLVMSExt | LLVMTrunc | LLVMFreeze) => of(value.operand(0)),
             Some(LLVMZExt) => {
                 let TypeKind::Int { bits: from } = value.operand(0).ty().kind() else { return None };
-                Some(of(value.operand(0))?.into_iter().map(|number| number & ((1 << from) - 1)).collect())
+                Some(
+                    of(value.operand(0))?.into_iter().map(|number| number & (u64::MAX >> (64 - from)) as i64).collect(),
+                )
             }
             Some(LLVMSelect) => any_of(value.operands().skip(1).collect()),
             Some(LLVMPHI) => any_of(value.operands().collect()),

@@ -1,11 +1,12 @@
 //! What the finalizer knows about AMD's GPUs.
 
 mod hidden_args;
+mod instructions;
 mod questions;
 
 use offload_assemble::amdgpu as elf;
 use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
-use offload_llvm::{Function, Module, Output, builtins};
+use offload_llvm::{Builder, Function, Module, Opcode, Output};
 use offload_report::ImageReport;
 use offload_targets::{Target, demangle};
 
@@ -65,19 +66,10 @@ impl Backend for Amdgpu {
         unit: &mut Compiled,
     ) -> Result<(), Failure> {
         let (settings, machine) = (&compiler.linked.settings, compiler.linked.settings.machine(workspace));
-        let complaint = |intrinsic: Function| {
-            let builtins::Builtin { name, needs } = builtins::behind(intrinsic)?;
-            let message = || format!("{} lacks {name}, which needs {needs}", settings.target);
-            (!builtins::holds(needs, |it| machine.has_feature(it) == Some(true)))
-                .then(|| (intrinsic.name().into(), message()))
-        };
-        // The back end crashes on some of these, and encodes others as whatever has their opcode.
-        let lacking: Vec<_> = module.functions().filter(|function| function.is_used()).filter_map(complaint).collect();
-        if !lacking.is_empty() {
-            return Err(Failure::Uses(ErrorKind::Unsupported, lacking));
-        }
+        instructions::check(module, machine, settings.target)?;
+        trap_where_kernels_cannot_run(module);
         unit.takes_addresses = !indirect_targets(module).is_empty();
-        unit.hidden_args = hidden_args::declare(module);
+        unit.hidden_args = hidden_args::declare(module, machine)?;
         Ok(())
     }
 
@@ -121,6 +113,21 @@ impl Backend for Amdgpu {
 
     fn read_back(&self, image: &Image, kernels: &[&str]) -> Result<ImageReport, offload_report::Error> {
         offload_report::verify_code_object(&image.data, &image.target, kernels)
+    }
+}
+
+/// A kernel that can only reach `unreachable` would have no code, and would run into whatever follows it.
+fn trap_where_kernels_cannot_run(module: &Module) {
+    for kernel in module.definitions().filter(|function| function.is_kernel()) {
+        let ends = kernel.instructions().any(|it| {
+            it.opcode() == Opcode::LLVMRet
+                || it.as_call().and_then(|it| it.callee()).is_some_and(|it| it.name() == "llvm.trap")
+        });
+        for dead_end in kernel.instructions().take_while(|_| !ends).filter(|it| it.opcode() == Opcode::LLVMUnreachable)
+        {
+            let trap = module.declare("llvm.trap", module.context().void_type(), &[]);
+            Builder::before(dead_end).call_as(trap.value_type(), trap, &[]);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod control;
 pub(crate) mod lift;
+pub(crate) mod printf;
 mod settle;
 
 use std::path::{Path, PathBuf};
@@ -93,6 +94,12 @@ impl VendorRules for Amdgpu {
         files.filter(|path| path.is_file()).collect()
     }
 
+    fn outdated_libraries(&self, folder: &Path) -> Option<&'static str> {
+        // ROCm has a file for each processor that it knows. Wheels have none.
+        let knows = |processor| folder.join(format!("oclc_isa_version_{processor}.bc")).exists();
+        (knows("900") && !knows("942")).then_some("older than ROCm 5.7, so they predate code object version 5")
+    }
+
     fn library_prefixes(&self) -> &'static [&'static str] {
         &["__ocml_", "__ockl_", "__printf_alloc"]
     }
@@ -120,7 +127,7 @@ impl VendorRules for Amdgpu {
 
     fn math_function(&self, math: &MathUse) -> Option<String> {
         let back_end_will_do = match math.name {
-            "fmod" => true,
+            "fmod" => !math.is_bfloat,
             _ if math.is_double => false,
             "exp" | "exp2" | "exp10" | "log" | "log2" | "log10" => true,
             // The instructions lose all precision on large angles. HIP's headers use these intrinsics only for
