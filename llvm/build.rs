@@ -4,8 +4,17 @@ use std::path::PathBuf;
 use std::process::Command;
 
 const PREFIX_VARIABLE: &str = "LLVM_SYS_221_PREFIX";
-const COMPONENTS: [&str; 8] =
-    ["amdgpucodegen", "amdgpuasmparser", "nvptxcodegen", "passes", "asmparser", "bitreader", "bitwriter", "core"];
+const COMPONENTS: [&str; 9] = [
+    "amdgpucodegen",
+    "amdgpuasmparser",
+    "amdgpudisassembler",
+    "nvptxcodegen",
+    "passes",
+    "asmparser",
+    "bitreader",
+    "bitwriter",
+    "core",
+];
 
 fn main() {
     println!("cargo::rerun-if-changed=src/shim.cpp");

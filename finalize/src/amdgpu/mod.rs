@@ -106,6 +106,7 @@ impl Backend for Amdgpu {
             imports: parts.job.imports.clone(),
             allow_undefined: parts.job.options.allow_undefined,
             strip_debug: parts.job.options.strip_debug,
+            has_foreign_code: !parts.linked.objects.is_empty(),
         };
         image.data = elf::link(&objects, &options).map_err(link_error)?;
         Ok(())

@@ -22,6 +22,12 @@ pub enum Error {
     PrintfClash { id: u64, first: String, first_format: String, second: String, second_format: String },
     #[error("{object}: kernel {kernel} needs {argument}, but was compiled without implicit arguments")]
     NoImplicitArguments { object: String, kernel: String, argument: &'static str },
+    #[error("{caller} in {caller_object} may call {callee} in {callee_object}, {reason}; link them as bitcode instead")]
+    Call { caller: String, caller_object: String, callee: String, callee_object: String, reason: &'static str },
+    #[error(
+        "{object}: with the functions that it may call, kernel {kernel} needs {count} VGPRs, but {most} is the most"
+    )]
+    TooManyRegisters { object: String, kernel: String, count: u32, most: u32 },
     #[error("{object}: with {section}, the code object is past the limit of {limit}")]
     TooLarge { object: String, section: String, limit: &'static str },
     #[error("cannot write the code object: {0}")]

@@ -48,23 +48,39 @@ impl<'a> KernelEntry<'a> {
             arguments.push(new_argument(hidden, base).ok_or(Fault::Malformed)?);
         }
         arguments.sort_by_key(|argument| argument.offset);
-        self.with_arguments(&arguments).map(Cow::Owned).ok_or(Fault::Malformed)
+        let mut list = Vec::new();
+        rmp::encode::write_array_len(&mut list, arguments.len() as u32).map_err(|_| Fault::Malformed)?;
+        arguments.iter().for_each(|argument| list.extend_from_slice(&argument.bytes));
+        self.with_fields(&[(".args", list)]).map(Cow::Owned).ok_or(Fault::Malformed)
     }
 
-    fn with_arguments(&self, arguments: &[Argument]) -> Option<Vec<u8>> {
+    /// The optional hidden arguments that it lists.
+    pub fn hidden_args(&self) -> Option<Vec<HiddenArg>> {
+        let arguments = self.arguments.map_or(Some(Vec::new()), read_arguments)?;
+        Some(arguments.iter().filter_map(|argument| HiddenArg::from_value_kind(argument.kind)).collect())
+    }
+
+    /// The values of these keys, with 0 for one that is missing.
+    pub fn numbers<const N: usize>(&self, keys: [&str; N]) -> Option<[u32; N]> {
+        let (_, values) = Reader(self.bytes).map(keys)?;
+        let mut numbers = [0; N];
+        for (number, value) in numbers.iter_mut().zip(values) {
+            *number = value.map_or(Some(0), |mut value| u16::try_from(value.integer()?).ok())?.into();
+        }
+        Some(numbers)
+    }
+
+    /// The entry with new, encoded values for those of these keys that it has.
+    pub fn with_fields(&self, fields: &[(&str, Vec<u8>)]) -> Option<Vec<u8>> {
         let mut reader = Reader(self.bytes);
         let mut bytes = Vec::with_capacity(self.bytes.len());
         let count = reader.map_len()?;
         rmp::encode::write_map_len(&mut bytes, count).ok()?;
         for _ in 0..count {
             let (key, value) = (reader.value()?, reader.value()?);
+            let name = Reader(key).string()?;
             bytes.extend_from_slice(key);
-            if Reader(key).string()? == b".args" {
-                rmp::encode::write_array_len(&mut bytes, arguments.len() as u32).ok()?;
-                arguments.iter().for_each(|argument| bytes.extend_from_slice(&argument.bytes));
-            } else {
-                bytes.extend_from_slice(value);
-            }
+            bytes.extend_from_slice(fields.iter().find(|field| field.0.as_bytes() == name).map_or(value, |it| &it.1));
         }
         Some(bytes)
     }

@@ -9,15 +9,17 @@ use rmpv::ValueRef as Value;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Error;
-use super::graph::{Graph, Place};
+use super::graph::{Graph, Place, Source};
 use super::input::Note;
 use super::kernel_entry::{Fault, KernelEntry};
 use super::msgpack::Reader;
+use super::resources::Raised;
 use super::target::Target;
 
 const OWNER: &[u8] = b"AMDGPU";
 const NT_AMDGPU_METADATA: u32 = 32;
 const KERNELS: &str = "amdhsa.kernels";
+const PRINTF: &str = "amdhsa.printf";
 const MAX_DEPTH: usize = 128;
 
 /// Bytes in parts, most of them borrowed from the objects, so that they are copied only into the output.
@@ -34,7 +36,12 @@ struct Metadata<'a> {
 }
 
 /// The contents of the output's `.note` section.
-pub fn merge_notes<'a>(graph: &Graph<'a>, target: Target, hidden_args: &HiddenArgs) -> Result<Pieces<'a>, Error> {
+pub fn merge_notes<'a>(
+    graph: &Graph<'a>,
+    target: Target,
+    hidden_args: &HiddenArgs,
+    raised: &Raised,
+) -> Result<Pieces<'a>, Error> {
     let lost: Vec<_> = (0..graph.sources.len()).map(|object| lost_descriptors(graph, object)).collect();
     // Hidden arguments were worked out for a unit's code, and say nothing of a user's kernel that replaced it.
     let units = lost.iter().zip(&graph.sources).filter(|(_, source)| source.object.is_unit);
@@ -44,7 +51,7 @@ pub fn merge_notes<'a>(graph: &Graph<'a>, target: Target, hidden_args: &HiddenAr
             let exact_args = |kernel: &KernelEntry| {
                 hidden_args.get(kernel.name).filter(|_| source.object.is_unit || !replaced.contains(&kernel.descriptor))
             };
-            read(source.object.name, &source.notes, lost, exact_args)
+            read(source.object.name, &source.notes, lost, exact_args, raised)
         })
         .collect();
     let parts = parts.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -64,7 +71,26 @@ pub fn merge_notes<'a>(graph: &Graph<'a>, target: Target, hidden_args: &HiddenAr
     Ok(section)
 }
 
-fn is_metadata(note: &Note) -> bool {
+/// What an object's metadata says.
+#[derive(Default)]
+pub struct Outline<'a> {
+    pub kernels: Vec<KernelEntry<'a>>,
+    pub has_printf_formats: bool,
+}
+
+pub fn outline<'a>(source: &Source<'a>) -> Result<Outline<'a>, Error> {
+    let (mut kernels, mut entries) = (Vec::new(), Vec::new());
+    for note in source.notes.iter().filter(|note| is_metadata(note)) {
+        read_note(Reader(note.contents), &mut kernels, &mut entries).ok_or_else(|| damaged(source.object.name))?;
+    }
+    Ok(Outline { kernels, has_printf_formats: entries.iter().any(|entry| entry.0 == PRINTF) })
+}
+
+pub fn damaged(object: &str) -> Error {
+    Error::malformed(object, "its metadata note is damaged")
+}
+
+pub fn is_metadata(note: &Note) -> bool {
     note.owner == OWNER && note.kind == NT_AMDGPU_METADATA
 }
 
@@ -80,8 +106,9 @@ fn read<'a, 'h>(
     notes: &[Note<'a>],
     lost: &FxHashSet<&[u8]>,
     exact_args: impl Fn(&KernelEntry) -> Option<&'h Vec<HiddenArg>>,
+    raised: &Raised,
 ) -> Result<Metadata<'a>, Error> {
-    let malformed = || Error::malformed(object, "its metadata note is damaged");
+    let malformed = || damaged(object);
     let mut metadata = Metadata::default();
     let mut kernels = Vec::new();
     for note in notes.iter().filter(|note| is_metadata(note)) {
@@ -91,6 +118,10 @@ fn read<'a, 'h>(
     let mut seen = FxHashSet::default();
     for kernel in kernels.iter().filter(|kernel| !lost.contains(kernel.descriptor) && seen.insert(kernel.descriptor)) {
         let entry = exact_args(kernel).map_or(Ok(kernel.bytes.into()), |wanted| kernel.with_hidden_args(wanted));
+        let entry = match raised.get(kernel.descriptor) {
+            Some(raise) => entry.and_then(|bytes| raise.applied_to(&bytes)).map(Cow::Owned),
+            None => entry,
+        };
         metadata.kernels.push(entry.map_err(|fault| match fault {
             Fault::Malformed => malformed(),
             Fault::NoPlaceFor(hidden) => Error::NoImplicitArguments {
@@ -132,7 +163,7 @@ fn as_str<'a>(value: &Value<'a>) -> Option<&'a str> {
 fn check_printf_ids(graph: &Graph, parts: &[Metadata]) -> Result<(), Error> {
     let mut known = FxHashMap::default();
     for (object, part) in parts.iter().enumerate() {
-        let lists = part.entries.iter().filter(|entry| entry.0 == "amdhsa.printf").filter_map(|e| e.1.as_array());
+        let lists = part.entries.iter().filter(|entry| entry.0 == PRINTF).filter_map(|e| e.1.as_array());
         // HIP's buffered printf numbers every format 0, and tells them apart by a hash.
         for format in lists.flatten().filter_map(as_str).filter(|format| !format.starts_with("0:0:")) {
             let Some(id) = format.split(':').next().and_then(|id| id.parse::<u64>().ok()) else { continue };

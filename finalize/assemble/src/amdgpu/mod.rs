@@ -1,8 +1,11 @@
 //! Links AMDGPU ELF objects into an HSA code object, in memory.
 //!
 //! The result means what that of `ld.lld -shared --no-undefined --gc-sections` does. It differs in form: there is one
-//! metadata note, and every defined symbol binds inside the image, as HSA has no symbol interposition.
+//! metadata note, and every defined symbol binds inside the image, as HSA has no symbol interposition. It also
+//! gives each kernel the registers that its callees in other objects use, which lld does not.
 
+mod calls;
+mod descriptor;
 mod error;
 mod fold;
 mod graph;
@@ -15,8 +18,10 @@ mod metadata;
 mod msgpack;
 mod padding;
 mod relocate;
+mod resources;
 mod symbol_tables;
 mod target;
+mod usage;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +32,7 @@ use rayon::prelude::*;
 pub use self::error::Error;
 use self::graph::{Binding, Graph, Place};
 use self::input::Input;
+use self::resources::Raised;
 
 /// A relocatable AMDGPU ELF object.
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +59,8 @@ pub struct LinkOptions {
     pub allow_undefined: bool,
     /// Leave out the DWARF sections.
     pub strip_debug: bool,
+    /// Whether any object was compiled elsewhere, so that a kernel may call code that its compiler never saw.
+    pub has_foreign_code: bool,
 }
 
 /// The global names of one object, in the order of its symbol table.
@@ -76,11 +84,13 @@ pub fn link(objects: &[Object], options: &LinkOptions) -> Result<Vec<u8>, Error>
     let mut graph = Graph::resolve(inputs)?;
 
     liveness::mark(&mut graph, options.strip_debug);
+    let raised =
+        if options.has_foreign_code { resources::cover_callees(&mut graph, target)? } else { Raised::default() };
     merge::merge_constants(&mut graph)?;
     fold::fold_copies(&mut graph);
     padding::move_to_end(&mut graph);
 
-    let notes = metadata::merge_notes(&graph, target, &options.hidden_args)?;
+    let notes = metadata::merge_notes(&graph, target, &options.hidden_args, &raised)?;
     let dynamic = relocate::scan(&graph, options)?;
     write::code_object(&graph, target, &notes, &dynamic)
 }

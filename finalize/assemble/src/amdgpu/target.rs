@@ -39,6 +39,11 @@ impl Target {
         self.id.elf_flags() & !EF_AMDGPU_GENERIC_VERSION | self.generic_version
     }
 
+    /// Whether a descriptor can ask for a stack of the runtime's size.
+    pub fn has_dynamic_stack(self) -> bool {
+        code_object_version(self.abi_version) >= 5
+    }
+
     fn describe(self) -> String {
         match self.generic_version >> 24 {
             0 => self.id.to_string(),
