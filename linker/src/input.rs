@@ -1,13 +1,13 @@
-//! Inputs, and the modules and objects inside them. Nothing here needs LLVM.
+//! Inputs, and the modules and objects inside them. Only bitcode that may be for the host needs LLVM.
 
 use std::borrow::Cow;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use offload_containers::{Entry, Kind, archive_members, device_entries, identify, select};
-use offload_llvm::{Context, Module};
-use offload_targets::Target;
+use memchr::memmem;
+use offload_containers::{Entry, Kind, archive_members, device_entries, identify};
+use offload_llvm::{Context, Module, crash};
 
 use crate::source::{Role, Unread};
 use crate::{Error, ErrorKind, Result, saved};
@@ -73,7 +73,7 @@ impl Input {
         let of_file = |bytes: &[u8]| match identify(bytes) {
             _ if saved::is_saved_program(bytes) => Some(false),
             Kind::HostObject => Some(true),
-            Kind::Bitcode => Some(!is_for_gpu(&Context::default().open_bitcode(bytes.into()).ok()?)),
+            Kind::Bitcode => Some(host_module(&self.name, bytes.into()).is_some()),
             Kind::Archive | Kind::Text | Kind::Unknown => None,
             _ => Some(false),
         };
@@ -103,8 +103,25 @@ fn read_file(path: &Path) -> std::io::Result<Arc<[u8]>> {
     file.read_exact(Arc::make_mut(&mut bytes)).map(|()| bytes)
 }
 
-fn is_for_gpu(module: &Module) -> bool {
-    ["amdgcn", "nvptx", "spirv"].iter().any(|start| module.triple().starts_with(start))
+/// Bitcode as a module, if it is sound and for no GPU.
+fn host_module(name: &str, bitcode: Arc<[u8]>) -> Option<Module> {
+    let module = crash::during("reading", name, || Context::default().open_bitcode(bitcode)).ok()?;
+    let triple = module.triple();
+    (!triple.is_empty() && !["amdgcn", "nvptx", "spirv"].iter().any(|start| triple.starts_with(start)))
+        .then_some(module)
+}
+
+/// The offload binaries in what `clang -flto -c` makes for the host, or `None` if the bitcode is not that.
+/// Host bitcode that has none is recognised only in an archive, where it is as harmless as a host object.
+fn embedded_in_host_bitcode(input: &Input, is_member: bool) -> Option<Vec<Vec<u8>>> {
+    const VARIABLE: &str = "llvm.embedded.object";
+    // Names, and usually the triple, are plain text at the end of bitcode. Looking there spares starting LLVM.
+    let has = |text: &str| memmem::rfind(&input.bytes, text.as_bytes()).is_some();
+    let may_be_host =
+        memmem::find(&input.bytes, VARIABLE.as_bytes()).is_some() || is_member && !has("amdhsa") && !has("nvptx64");
+    let module = may_be_host.then(|| host_module(&input.name, input.bytes.clone()))??;
+    let embedded = module.variables().filter(|variable| variable.name().starts_with(VARIABLE));
+    Some(embedded.filter_map(|variable| variable.initializer()?.as_bytes()).collect())
 }
 
 /// Code that is compiled already: an AMDGPU relocatable object, PTX or a cubin.
@@ -155,15 +172,26 @@ impl Unpacker {
             return saved::load(&input.name, &input.bytes, on_need);
         }
         let (name, bytes) = (input.name.clone(), input.bytes.clone());
-        let content = match identify(&bytes) {
+        let kind = identify(&bytes);
+        if kind == Kind::Bitcode
+            && let Some(embedded) = embedded_in_host_bitcode(input, depth > 0)
+        {
+            let unpack = |bytes: Vec<u8>| self.unpack(&Input { bytes: bytes.into(), ..input.clone() }, depth + 1);
+            return Ok(Error::gather(embedded.into_iter().map(unpack))?.into_iter().flatten().collect());
+        }
+        let content = match kind {
+            Kind::Text if bytes.is_empty() && depth > 0 => return Ok(Vec::new()),
+            Kind::Text if bytes.is_empty() => return refuse("the file is empty"),
             Kind::Bitcode | Kind::Text | Kind::Spirv => Content::Module(Unread::new(name, bytes, Role::User)),
-            kind @ (Kind::AmdgpuObject | Kind::Ptx | Kind::Cubin) => Content::Object(Object { name, kind, bytes }),
+            Kind::AmdgpuObject | Kind::Ptx | Kind::Cubin => Content::Object(Object { name, kind, bytes }),
             Kind::Archive => return self.archive(input, depth),
-            Kind::Bundle | Kind::OffloadBinary | Kind::Fatbin | Kind::HostObject => self.choice(input, depth)?,
+            Kind::Bundle | Kind::OffloadBinary | Kind::Fatbin | Kind::HostObject => match self.choice(input, depth)? {
+                Content::Choice { entries, .. } if entries.is_empty() => return Ok(Vec::new()),
+                choice => choice,
+            },
             // What is in an archive or a bundle beside the code, such as an rlib's metadata, is not ours to judge.
             Kind::Unknown if depth > 0 => return Ok(Vec::new()),
             Kind::CodeObject => return refuse("this is a finished code object, which cannot be linked again"),
-            Kind::Unknown if bytes.is_empty() => return refuse("the file is empty"),
             Kind::Unknown => {
                 return refuse("this is not bitcode, textual IR in UTF-8, SPIR-V, an object, an archive or a bundle");
             }
@@ -175,10 +203,14 @@ impl Unpacker {
         let pull = if input.pull == Pull::Whole { Pull::Whole } else { Pull::OnNeed };
         let mut members = Vec::new();
         for member in archive_members(&input.bytes).map_err(|error| Error::input(&input.name, error))? {
-            let bytes = match member.data {
+            let bytes: Arc<[u8]> = match member.data {
                 Some(data) => data.into(),
                 None => Input::file(input.folder.join(&member.name)).map_err(|it| Error::input(&input.name, it))?.bytes,
             };
+            // Such as a licence or a list of dependencies.
+            if identify(&bytes) == Kind::Text && memmem::find(&bytes, b"target triple").is_none() {
+                continue;
+            }
             members.extend(self.unpack(&input.inner(&member.name, bytes, pull), depth + 1)?);
         }
         Ok(members)
@@ -192,7 +224,7 @@ impl Unpacker {
             // A finished image for another target must not stop a link from the entries beside it.
             let is_finished = identify(&entry.data) == Kind::CodeObject;
             inside.push(match is_finished {
-                true => vec![Member { on_need: false, content: finished(inner) }],
+                true => vec![Member { on_need: input.pull == Pull::OnNeed, content: finished(inner) }],
                 false => self.unpack(&inner, depth + 1)?,
             });
             // Choosing looks only at the start of the data.
@@ -205,29 +237,6 @@ impl Unpacker {
 
 fn finished(input: Input) -> Content {
     Content::Object(Object { name: input.name, kind: Kind::CodeObject, bytes: input.bytes })
-}
-
-/// The modules and objects that serve `target`, or generic code if it is `None`.
-pub(crate) fn choose<'m>(members: &'m [Member], target: Option<&Target>, chosen: &mut Vec<&'m Member>) -> Result<()> {
-    for member in members {
-        let Content::Choice { name, entries, inside } = &member.content else {
-            chosen.push(member);
-            continue;
-        };
-        let best = match select(entries, target) {
-            Ok(best) => best,
-            // As with any archive member, it matters only if something in it is needed, which then is undefined.
-            Err(_) if member.on_need => continue,
-            Err(error) => return Err(ErrorKind::Clash.error(format!("{name}: {error}"))),
-        };
-        let mut best = best.into_iter().peekable();
-        for (entry, inside) in entries.iter().zip(inside) {
-            if best.next_if(|&it| std::ptr::eq(it, entry)).is_some() {
-                choose(inside, target, chosen)?;
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Hashes all that a link can depend on.
@@ -243,7 +252,10 @@ pub(crate) fn digest(members: &[Member], hasher: &mut blake3::Hasher) {
                 part(hasher.update(&[0, module.role as u8]), module.name.as_bytes());
                 part(hasher, &module.bytes);
             }
-            Content::Object(object) => part(hasher.update(&[1]), &object.bytes),
+            Content::Object(object) => {
+                part(hasher.update(&[1]), object.name.as_bytes());
+                part(hasher, &object.bytes);
+            }
             Content::Choice { entries, inside, .. } => {
                 for (entry, inside) in entries.iter().zip(inside) {
                     part(hasher.update(&[2]), format!("{} {} {:?}", entry.unit, entry.triple, entry.arch).as_bytes());

@@ -1,16 +1,18 @@
 //! A Program: inputs that belong together, and have no target yet.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::OnceLock;
 
-use offload_targets::{Target, Vendor};
+use offload_targets::Target;
 use rayon::prelude::*;
 
+use crate::choose::{self, Chosen, targets_of};
 use crate::input::{self, Content, Member};
 use crate::resolve::{Candidate, Resolution};
-use crate::{
-    Error, ErrorKind, GlobalKind, Input, Libraries, Linked, Object, Options, Result, Source, Workspaces, roots, vendor,
-};
+use crate::{Error, ErrorKind, Input, Libraries, Linked, Object, Options, Result, Workspaces, roots, vendor};
+
+/// A message lists no more inputs than this.
+const MOST_LISTED: usize = 5;
 
 /// What a link needs of its surroundings. It is worth keeping from one link to the next.
 pub struct Toolbox {
@@ -30,12 +32,13 @@ pub struct ObjectSymbols {
     pub strong: Vec<String>,
     pub weak: Vec<String>,
     pub undefined: Vec<String>,
+    pub weak_undefined: Vec<String>,
 }
 
 /// Inputs that belong together.
 pub struct Program {
     pub(crate) members: Vec<Member>,
-    digest: blake3::Hash,
+    digest: OnceLock<blake3::Hash>,
 }
 
 impl Program {
@@ -45,14 +48,28 @@ impl Program {
             return Err(ErrorKind::Options.error("there is no input"));
         }
         let members: Vec<_> = Error::gather(inputs.iter().map(input::unpack))?.into_iter().flatten().collect();
-        let mut hasher = blake3::Hasher::new();
-        input::digest(&members, &mut hasher);
-        Ok(Self { members, digest: hasher.finalize() })
+        if members.is_empty() {
+            let names = listed(inputs.iter().map(|input| input.name().to_owned()).collect(), ", ");
+            return Err(ErrorKind::Input.error(format!("there is no device code in {names}")));
+        }
+        Ok(Self { members, digest: OnceLock::new() })
     }
 
     /// A hash of the inputs' content, order and names.
     pub fn digest(&self) -> &[u8; 32] {
-        self.digest.as_bytes()
+        // A thread that waited here could not be woken in the child of a fork.
+        let digest = self.digest.get().unwrap_or_else(|| {
+            let mut hasher = blake3::Hasher::new();
+            input::digest(&self.members, &mut hasher);
+            self.digest.get_or_init(|| hasher.finalize())
+        });
+        digest.as_bytes()
+    }
+
+    /// Whether every input is an AMDGPU object, so that linking takes less time than a cache would.
+    pub fn is_only_elf(&self) -> bool {
+        let is_elf = |object: &Object| object.kind == offload_containers::Kind::AmdgpuObject;
+        self.members.iter().all(|member| matches!(&member.content, Content::Object(object) if is_elf(object)))
     }
 
     /// Resolves the symbols for a target, and finds all that the image must hold.
@@ -61,11 +78,28 @@ impl Program {
             return Err(ErrorKind::Options.error(format!("there is no optimisation level {level}: use 0 to 3")));
         }
         let resolution = self.resolve_names(Some(target), options, toolbox)?;
+        if resolution.included.is_empty() {
+            let cause = "an archive's members are linked only on need, so use --whole-archive or -u";
+            let error = ErrorKind::Undefined.error(format!("nothing would be linked: {cause}"));
+            return Err(self.explain(error, target, options, toolbox));
+        }
         let modules: Vec<_> = resolution.modules().map(|(_, source)| source.clone()).collect();
         let compiled_with = modules.iter().filter_map(|source| source.summary.level()).max();
         let level = options.level.or(compiled_with).unwrap_or(3);
         let settings = vendor::of(target.vendor()).settle(target, level, options, &modules)?;
         roots::reach(resolution, settings, options, toolbox)
+    }
+
+    /// Adds to an error about undefined symbols which archive members could not be searched for them.
+    pub fn explain(&self, error: Error, target: Target, options: &Options, toolbox: &Toolbox) -> Error {
+        let passed_over = || {
+            let Chosen { members, mut passed_over } = Chosen::of(&self.members, Some(target)).ok()?;
+            let mut candidates = read(&members, options, toolbox).ok()?;
+            passed_over.extend(choose::drop_unsuitable(&mut candidates, Some(target)).ok()?);
+            Some(passed_over).filter(|it| !it.is_empty())
+        };
+        let Some(reasons) = (error.kind == ErrorKind::Undefined).then(passed_over).flatten() else { return error };
+        error.kind.error(format!("{error}\nthese have nothing to link for {target}:\n  {}", listed(reasons, "\n  ")))
     }
 
     /// Reads the modules that serve every target, so that a damaged one is found now and none is read twice.
@@ -112,9 +146,7 @@ impl Program {
         options: &Options,
         toolbox: &Toolbox,
     ) -> Result<Vec<(Candidate, bool)>> {
-        let mut members = Vec::new();
-        input::choose(&self.members, target.as_ref(), &mut members)?;
-        read(&members, options, toolbox)
+        read(&Chosen::of(&self.members, target)?.members, options, toolbox)
     }
 
     pub(crate) fn resolve_names(
@@ -124,44 +156,7 @@ impl Program {
         toolbox: &Toolbox,
     ) -> Result<Resolution> {
         let mut candidates = self.candidates(target, options, toolbox)?;
-        let vendor = target.map_or(Vendor::Amd, |target| target.vendor());
-        let fits = |candidate: &Candidate| {
-            let suits = |built_for: Target| match (target, built_for) {
-                (Some(Target::Nvptx(_)), Target::Nvptx(_)) => true,
-                (Some(Target::Amdgpu(id)), Target::Amdgpu(other)) => id.runs(&offload_targets::amdgpu::TargetId {
-                    xnack: id.xnack.and(other.xnack),
-                    sramecc: id.sramecc.and(other.sramecc),
-                    ..other
-                }),
-                _ => false,
-            };
-            vendor_of(candidate).is_none_or(|it| it == vendor) && targets_of(candidate).into_iter().all(suits)
-        };
-        // Beside generic code, a module for another target is a hand-tuned variant, unless a kernel would go with it.
-        let generic: Vec<Arc<Source>> = candidates
-            .iter()
-            .filter_map(|(it, _)| it.module().filter(|source| source.summary.is_generic).cloned())
-            .collect();
-        let is_variant = |candidate: &Candidate| {
-            let has_twin = |name: &Arc<str>| generic.iter().any(|source| source.summary.definitions.contains_key(name));
-            let globals = candidate.module().map_or(&[][..], |source| &source.summary.globals);
-            let mut kernels = globals.iter().filter(|it| it.kind == GlobalKind::Kernel && it.is_definition);
-            !generic.is_empty()
-                && vendor_of(candidate) == Some(vendor)
-                && (target.is_none() || kernels.all(|it| has_twin(&it.name)))
-        };
-        candidates.retain(|(candidate, on_need)| fits(candidate) || !(*on_need || is_variant(candidate)));
-        for (candidate, _) in &candidates {
-            let is_wrong_object = candidate.module().is_none() && !fits(candidate);
-            if is_wrong_object || vendor_of(candidate).is_some_and(|it| it != vendor) {
-                let built_for = targets_of(candidate).first().map(Target::to_string);
-                let built_for =
-                    built_for.unwrap_or_else(|| if vendor == Vendor::Amd { "NVIDIA GPUs" } else { "AMD GPUs" }.into());
-                let (name, target) = (candidate.name(), target.map_or("amdgcnspirv".into(), |it| it.to_string()));
-                let message = format!("target clash: {name} was compiled for {built_for}, but the target is {target}");
-                return Err(ErrorKind::Clash.error(message));
-            }
-        }
+        choose::drop_unsuitable(&mut candidates, target)?;
         Resolution::new(candidates, &options.required)
     }
 }
@@ -180,16 +175,9 @@ fn read(members: &[&Member], options: &Options, toolbox: &Toolbox) -> Result<Vec
     Error::gather(members.par_iter().map(read).collect::<Vec<_>>())
 }
 
-fn targets_of(candidate: &Candidate) -> BTreeSet<Target> {
-    match candidate {
-        Candidate::Module(source) => source.summary.targets(),
-        Candidate::Object(_, symbols) => symbols.target.into_iter().collect(),
+fn listed(mut items: Vec<String>, separator: &str) -> String {
+    if let Some(more @ 1..) = items.len().checked_sub(MOST_LISTED) {
+        items.splice(MOST_LISTED.., [format!("and {more} more")]);
     }
-}
-
-fn vendor_of(candidate: &Candidate) -> Option<Vendor> {
-    match candidate {
-        Candidate::Module(source) => Some(source.summary.vendor),
-        Candidate::Object(_, symbols) => symbols.target.map(|target| target.vendor()),
-    }
+    items.join(separator)
 }

@@ -148,7 +148,19 @@ impl Resolution {
             }
         }
         Error::gather(clashes.into_iter().map(Err::<(), _>))?;
+        this.point_objects_at_modules();
         Ok(this)
+    }
+
+    /// An object needs whatever a module has won, though its reference is weak or it has a weak definition itself.
+    fn point_objects_at_modules(&mut self) {
+        let is_module: Vec<_> = self.candidates.iter().map(|candidate| candidate.module().is_some()).collect();
+        let is_in_module = |name: &&String| self.winners.get(name.as_str()).is_some_and(|it| is_module[it.candidate]);
+        for candidate in &mut self.candidates {
+            if let Candidate::Object(_, ObjectSymbols { weak, weak_undefined, undefined, .. }) = candidate {
+                undefined.extend(weak.iter().chain(&*weak_undefined).filter(is_in_module).cloned());
+            }
+        }
     }
 
     /// Adds a candidate's definitions, and returns the duplicates among them.

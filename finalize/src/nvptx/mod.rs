@@ -166,5 +166,5 @@ pub(crate) fn read_object(object: &Object) -> Result<ObjectSymbols> {
     let Some(report) = reports.into_iter().next() else { return Ok(ObjectSymbols::default()) };
     let target = report.known_target();
     let defined = report.kernels.into_iter().map(|it| it.name).chain(report.variables.into_iter().map(|it| it.name));
-    Ok(ObjectSymbols { target, strong: Vec::new(), weak: defined.collect(), undefined: report.imports })
+    Ok(ObjectSymbols { target, strong: Vec::new(), weak: defined.collect(), undefined: report.imports, ..Default::default() })
 }

@@ -15,7 +15,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use offload::link_line::expand_response_files;
-use offload::{Config, Emit, ErrorKind, LibraryPaths, Request, Result, Session, Settings};
+use offload::{Config, Emit, ErrorKind, Jobserver, LibraryPaths, Request, Result, Session, Settings};
 
 use crate::command::Command;
 use crate::dialect::Dialect;
@@ -71,6 +71,7 @@ fn run(name: &OsStr, arguments: Vec<OsString>) -> Result<(), Failure> {
         return Err(host::hand_over(&arguments).into());
     }
     offload_llvm::crash::report_and_exit();
+    let _tokens = Jobserver::join();
     Ok(link(dialect.parse(words).map_err(wrong_call)?)?)
 }
 
