@@ -1,0 +1,86 @@
+"""Times commands side by side, and prints tables of the results."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from support import BUILD, CUDA, ROCM, ROOT, run
+
+HERE = ROOT / "benches"
+SCRATCH = ROOT / "target/bench"
+ENVIRONMENT = {**os.environ, "ROCM_PATH": str(ROCM), "CUDA_PATH": str(CUDA)}
+
+Command = Sequence[object]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Commands that run one after another and are timed as one. `before` runs untimed ahead of each run."""
+
+    commands: Sequence[Command]
+    before: Callable[[], object] = lambda: None
+
+    def seconds(self) -> float:
+        self.before()
+        start = time.perf_counter()
+        for command in self.commands:
+            subprocess.run([str(word) for word in command], check=True, env=ENVIRONMENT, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start
+
+    def megabytes(self) -> float:
+        """The peak resident memory. A child of this process would start with this process's, so `time` starts it."""
+        self.before()
+        with tempfile.NamedTemporaryFile("r") as report:
+            for command in self.commands:
+                run("time", "--append", "--format=%M", f"--output={report.name}", *command, env=ENVIRONMENT)
+            return max(map(int, report.read().split())) / 1024
+
+
+def race(runs: int, *jobs: Job) -> list[float]:
+    """Each job's median time. They take turns, so that a change in the machine's load hits all alike."""
+    return [statistics.median(times) for times in zip(*([job.seconds() for job in jobs] for _ in range(runs)), strict=True)]
+
+
+def ours(*arguments: object) -> Command:
+    return [BUILD / "offload", *arguments]
+
+
+def cold(arch: str, out: Path, *arguments: object) -> Job:
+    return Job([ours("link", "--no-cache", "--arch", arch, "-o", out, *arguments)])
+
+
+def peer(script: str, arch: str, out: Path, *inputs: Path) -> Command:
+    """The command behind peer-link or peer-jit, without the script's own start-up."""
+    return run(HERE / script, arch, out, *inputs, env={**ENVIRONMENT, "PEER_PRINT": "1"}).stdout.split()
+
+
+def corpus(kind: str, units: Sequence[str] = ()) -> list[Path]:
+    return [Path(line) for line in run(HERE / "get-corpus", kind, *units).stdout.splitlines()]
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1e3:.{0 if seconds >= 0.01 else 2}f} ms"
+
+
+class Table:
+    """A Markdown table, printed as it grows."""
+
+    def __init__(self, title: str, *columns: str) -> None:
+        print(f"\n### {title}\n")
+        self.row(*columns)
+        print("|---" * len(columns) + "|")
+
+    def row(self, *cells: object) -> None:
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def summary(ratios: Iterable[float]) -> str:
+    values = list(ratios)
+    return f"**{statistics.geometric_mean(values):.2f}x** (least {min(values):.2f}x)"

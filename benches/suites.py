@@ -1,0 +1,233 @@
+"""Times each feature beside its peer, and prints Markdown tables. docs/benchmarks.md gives the method."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import re
+import shutil
+import statistics
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import in_process
+import quality
+from measure import HERE, SCRATCH, Job, Table, cold, corpus, duration, ours, peer, race, summary
+from quality import Comparison
+from shapes import SHAPES
+from support import BUILD, CUDA, LLVM, TESTS, hip, offload, run
+
+ARCH = "gfx942"
+# Nothing was tuned on these.
+HELD_OUT = "acc argmax argsort concat convert cumsum gla mmvf pad quantize scale set-rows softmax ssm-conv ssm-scan"
+HELD_OUT += " sumrows topk-moe upscale wkv"
+MANY_KERNELS = ["unary", "rope", "getrows", "binbcast"]
+OURS, PEERS = SCRATCH / "ours.hsaco", SCRATCH / "peer.hsaco"
+
+SUITES: dict[str, Callable[[int], None]] = {}
+
+
+def suite(function: Callable[[int], None]) -> Callable[[int], None]:
+    SUITES[function.__name__.replace("_", "-")] = function
+    return function
+
+
+def against_lld(title: str, runs: int, programs: dict[str, list[Path]], arch: str = ARCH) -> None:
+    table = Table(title, "Input", "Offload", "lld", "Speed-up", "MB", "lld's MB", "Worse kernels", "Code size")
+    ratios, total = [], Comparison()
+    for name, inputs in programs.items():
+        jobs = cold(arch, OURS, *inputs), Job([peer("peer-link", arch, PEERS, *inputs)])
+        mine, theirs = race(runs, *jobs)
+        comparison, memory = quality.compare(OURS, PEERS), [f"{job.megabytes():.0f}" for job in jobs]
+        table.row(name, duration(mine), duration(theirs), f"{theirs / mine:.2f}x", *memory, *comparison.cells())
+        ratios.append(theirs / mine)
+        total += comparison
+    table.row("all", "", "", summary(ratios), "", "", *total.cells())
+
+
+@suite
+def link(runs: int) -> None:
+    against_lld("Cold link", runs, {path.stem: [path] for path in corpus(ARCH)})
+
+
+@suite
+def held_out(runs: int) -> None:
+    against_lld("Cold link, held-out units", runs, {path.stem: [path] for path in corpus(ARCH, HELD_OUT.split())})
+
+
+@suite
+def executed(_: int) -> None:
+    table = Table("Executed instructions against lld", "Kernels", "Target", "In all", "Worst kernel")
+    for source, arch in itertools.product([TESTS / "emulator/kernels.hip", HERE / "loops.hip"], [ARCH, "gfx1100"]):
+        # The emulator reads one metadata note, and lld writes one for each partition.
+        Job([[*peer("peer-link", arch, PEERS, hip(source, arch)), "--lto-partitions=1"]]).seconds()
+        cold(arch, OURS, hip(source, arch)).seconds()
+        mine, theirs = quality.executed(OURS), quality.executed(PEERS)
+        worst = max(mine[name] / theirs[name] for name in theirs)
+        table.row(source.name, arch, f"{sum(mine.values()) / sum(theirs.values()) - 1:+.1%}", f"{worst - 1:+.1%}")
+
+
+def typical_kernel(image: Path) -> str:
+    """The kernel with the median code size."""
+    by_size = sorted(quality.kernels(image).values(), key=lambda kernel: kernel["code_size"])
+    return str(by_size[len(by_size) // 2]["name"])
+
+
+def generic_table(title: str, runs: int, units: Sequence[str]) -> None:
+    ways = ["Bitcode", "SPIR-V", "Program", "One kernel"]
+    table = Table(title, "Input", "Peer", *ways, "Code size (bitcode, SPIR-V, Program)")
+    ratios: dict[str, list[float]] = {way: [] for way in ways}
+    program, images = SCRATCH / "portable.program", [SCRATCH / f"{index}.hsaco" for index in range(3)]
+    for raw, *generic in zip(*(corpus(kind, units) for kind in (f"{ARCH}-raw", "amdgcnspirv", "spirv")), strict=True):
+        Job([ours("link", "--arch", "amdgcnspirv", "-o", program, generic[0])]).seconds()
+        jobs = [cold(ARCH, image, source) for image, source in zip(images, [*generic, program], strict=True)]
+        jobs[2].seconds()
+        if len(quality.kernels(images[2])) >= 40:
+            jobs.append(cold(ARCH, OURS, program, "--kernel", typical_kernel(images[2])))
+        theirs, *mine = race(runs, Job([peer("peer-jit", ARCH, PEERS, raw)]), *jobs)
+        for way, seconds in zip(ways, mine, strict=False):
+            ratios[way].append(theirs / seconds)
+        cells = [*(f"{theirs / seconds:.2f}x" for seconds in mine), ""][:4]
+        table.row(raw.stem, duration(theirs), *cells, ", ".join(quality.compare(it, PEERS).cells()[1] for it in images))
+    table.row("all", "", *(summary(ratios[way]) if ratios[way] else "" for way in ways), "")
+
+
+@suite
+def generic(runs: int) -> None:
+    generic_table("Generic code", runs, [])
+
+
+@suite
+def generic_held_out(runs: int) -> None:
+    generic_table("Generic code, held-out units", runs, ["acc", "concat", "set-rows", "softmax", "upscale"])
+
+
+@suite
+def nvidia(runs: int) -> None:
+    ptx, cubin, peer_ptx, peer_cubin = (SCRATCH / name for name in ("a.ptx", "a.cubin", "peer.ptx", "peer.cubin"))
+    for arch, units in ("sm_90", []), ("sm_80", ["fill", "sort", "ternary", "reduce", "quantized"]):
+        columns = "Input", "Peer's PTX", "Speed-up", "Peer's cubin", "Speed-up", "Worse kernels", "Calls, peer's"
+        table = Table(f"NVIDIA, {arch}" + (", held out" if units else ""), *columns)
+        to_ptx, to_cubin, total = [], [], Comparison()
+        for path in corpus(arch, units):
+            clang = peer("peer-link", arch, peer_ptx, path)
+            both = Job([clang, [CUDA / "bin/ptxas", "-arch", arch, peer_ptx, "-o", peer_cubin]])
+            times = race(runs, cold(arch, ptx, path), Job([clang]), cold(arch, cubin, path), both)
+            to_ptx.append(times[1] / times[0])
+            to_cubin.append(times[3] / times[2])
+            total += (comparison := quality.compare(cubin, peer_cubin))
+            calls = ", ".join(str(len(re.findall(r"^\s*call\b", it.read_text(), re.M))) for it in (ptx, peer_ptx))
+            speeds = duration(times[1]), f"{to_ptx[-1]:.2f}x", duration(times[3]), f"{to_cubin[-1]:.2f}x"
+            table.row(path.stem, *speeds, comparison.cells()[0], calls)
+        table.row("all", "", summary(to_ptx), "", summary(to_cubin), total.cells()[0], "")
+
+
+def relinks(runs: int, path: Path) -> list[float]:
+    """The times of lld, and of a link without a cache, into an empty one, unchanged, and after a new edit."""
+    folder, edited, text = SCRATCH / "cache", SCRATCH / "edited.bc", run(LLVM / "llvm-dis", path, "-o", "-").stdout
+    cold(ARCH, OURS, path).seconds()
+    body = text.index("{\n", text.index(f"amdgpu_kernel void @{typical_kernel(OURS)}(")) + 2
+    edits = itertools.count()
+
+    def edit() -> None:
+        changed = f"{text[:body]}  call void @llvm.amdgcn.s.sleep(i32 {next(edits)})\n{text[body:]}"
+        run(LLVM / "llvm-as", "-o", edited, input=changed)
+
+    edit()
+    command = ours("link", "--cache-dir", folder, "--arch", ARCH, "-o", OURS, edited)
+    filling = Job([command], before=lambda: shutil.rmtree(folder, ignore_errors=True))
+    lld = Job([peer("peer-link", ARCH, PEERS, edited)])
+    return race(runs, lld, cold(ARCH, OURS, edited), filling, Job([command]), Job([command], before=edit))
+
+
+@suite
+def cache(runs: int) -> None:
+    table = Table("The cache", "Input", "lld", "Unchanged", "One kernel edited", "Cost of filling")
+    for path in corpus(ARCH, [*MANY_KERNELS, "convert", "set-rows"]):
+        lld, uncached, filling, unchanged, edited = relinks(runs, path)
+        ratios = f"{lld / unchanged:.0f}x", f"{lld / edited:.1f}x"
+        table.row(path.stem, duration(lld), *ratios, f"{filling / uncached - 1:+.1%}")
+
+
+@suite
+def tools(runs: int) -> None:
+    table = Table("offload-ld and the other commands", "Work", "Input", "Offload", "Peer", "Speed-up")
+    targets, objects, policy = [ARCH, "gfx90a", "gfx1100", "gfx1201"], SCRATCH / "code.o", SCRATCH / "offload.toml"
+    policy.write_text('[check]\nforbid = ["heap"]\nmax-registers = 256\n')
+    for unit in "acc", "convert":
+        (path,), (generic,) = corpus(ARCH, [unit]), corpus("amdgcnspirv", [unit])
+        lld, *line = peer("peer-link", ARCH, PEERS, path)
+        Job([[lld, *line, "--lto-partitions=1", "--lto-emit-llvm", "-o", objects.with_suffix(".bc")]]).seconds()
+        run(LLVM / "llc", f"-mcpu={ARCH}", "-filetype=obj", "--relocation-model=pic", objects.with_suffix(".bc"), "-o", objects)
+        plain = ["-m", "elf64_amdgpu", "--no-undefined", "-shared", "-o", OURS, objects]
+        several = [word for arch in targets for word in ("--arch", arch)]
+        notes = Job([[LLVM / "llvm-readelf", "--notes", OURS]])
+        no_cache = SCRATCH / "no-cache.toml"
+        no_cache.write_text("[cache]\nenabled = false\n")
+        races = {
+            "`offload-ld`, bitcode": (Job([["env", f"OFFLOAD_CONFIG={no_cache}", BUILD / "offload-ld", *line]]), Job([[lld, *line]])),
+            "`offload-ld`, an ELF object": (Job([[BUILD / "offload-ld", *plain]]), Job([[lld, *plain]])),
+            "`inspect`": (Job([ours("inspect", OURS)]), notes),
+            "`check`": (Job([ours("check", "--config", policy, OURS)]), notes),
+            "`finalize`, four targets": (
+                Job([ours("finalize", "--no-cache", *several, "-o", SCRATCH / "four.hipfb", generic)]),
+                Job([peer("peer-jit", arch, PEERS, *corpus(f"{arch}-raw", [unit])) for arch in targets]),
+            ),
+        }
+        for work, jobs in races.items():
+            mine, theirs = race(runs, *jobs)
+            table.row(work, unit, duration(mine), duration(theirs), f"{theirs / mine:.2f}x")
+
+
+@suite
+def jit(runs: int) -> None:
+    in_process.table(ARCH, runs)
+
+
+@suite
+def shapes(runs: int) -> None:
+    columns = "Shape", "Offload", "lld", "Speed-up", "MB", "lld's MB", "Time, against a tenth", "Memory, likewise"
+    table = Table("Shapes that defeat splitting", *columns)
+    for name, (generate, size) in SHAPES.items():
+        small, large = (generate(SCRATCH / f"{generate.__name__}-{it}", it) for it in (size // 10, size))
+        jobs = cold(ARCH, OURS, *large), Job([peer("peer-link", ARCH, PEERS, *large)]), cold(ARCH, OURS, *small)
+        (mine, theirs, tenth), memory = race(min(runs, 3), *jobs), [job.megabytes() for job in jobs]
+        growth = f"{mine / tenth:.1f}x", f"{memory[0] / memory[2]:.1f}x"
+        speeds = duration(mine), duration(theirs), f"{theirs / mine:.2f}x"
+        table.row(f"{size:,} {name}", *speeds, f"{memory[0]:.0f}", f"{memory[1]:.0f}", *growth)
+
+
+@suite
+def serial(runs: int) -> None:
+    """The phases of `--time` but for compiling. Resolving is parallel too, so this is an upper bound."""
+    table = Table("The serial share, on one thread", "Input", "In all", "Outside the units")
+    programs = {"binbcast": corpus(ARCH, ["binbcast"]), "27 units": corpus(ARCH) + corpus(ARCH, HELD_OUT.split())}
+    for name, inputs in programs.items():
+        samples = []
+        for _ in range(min(runs, 3)):
+            report = offload("link", "--no-cache", "--time", "-j1", "-o", OURS, *inputs).stderr
+            samples.append({phase: float(ms) for ms, phase in re.findall(r"^ *([\d.]+) ms  (\w+)$", report, re.M)})
+        total, share = (statistics.median(map(pick, samples)) for pick in (lambda it: it["total"], lambda it: 1 - it["compile"] / it["total"]))
+        table.row(name, duration(total / 1e3), f"{share:.1%}")
+
+
+@suite
+def whole_program(_: int) -> None:
+    """Takes hours the first time, so it runs only when named."""
+    against_lld("All of ggml-cuda as one program", 1, {"ggml-cuda": corpus(ARCH, ["all"])})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=" ".join(SUITES))
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite {', '.join(sorted(unknown))}")
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    for name in options.suites or [name for name in SUITES if name != "whole-program"]:
+        SUITES[name](options.runs)
+
+
+if __name__ == "__main__":
+    main()
