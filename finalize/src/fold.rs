@@ -8,13 +8,14 @@
 //! other side is inlined or queued.
 
 use offload_linker::SCRATCH_METADATA;
-use offload_llvm::{Builder, Call, Function, Instruction, Machine, Module, Opcode, Type, Value};
-use rustc_hash::FxHashMap;
+use offload_llvm::{Builder, Call, Function, Instruction, Machine, Module, Opcode, Type, TypeKind, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::unit::Failure;
 
 /// Recursion could hand an answer on for ever; no function is folded more often than this.
 const MAX_ROUNDS: u32 = 24;
+const MANY_FIELDS: usize = 1 << 10;
 const PROMOTE: &str = "sroa";
 const FOLD: &str = "sccp,instsimplify,simplifycfg,instsimplify,simplifycfg";
 
@@ -24,11 +25,19 @@ pub(crate) struct Folder<'a> {
     pub warnings: Vec<String>,
     markers: Vec<(Type, Function)>,
     queue: Vec<Function>,
+    queued: FxHashSet<Function>,
 }
 
 impl<'a> Folder<'a> {
     pub fn new(module: &'a Module, machine: &'a Machine) -> Self {
-        Self { module, machine, warnings: Vec::new(), markers: Vec::new(), queue: Vec::new() }
+        Self {
+            module,
+            machine,
+            warnings: Vec::new(),
+            markers: Vec::new(),
+            queue: Vec::new(),
+            queued: FxHashSet::default(),
+        }
     }
 
     /// Replaces a question with its answer.
@@ -49,8 +58,9 @@ impl<'a> Folder<'a> {
     /// Deletes the functions and variables that nothing uses.
     pub fn remove_unused(&mut self) -> Result<(), Failure> {
         self.machine.optimize(self.module, "globaldce")?;
-        let alive: rustc_hash::FxHashSet<_> = self.module.functions().collect();
+        let alive: FxHashSet<_> = self.module.functions().collect();
         self.queue.retain(|function| alive.contains(function));
+        self.queued.retain(|function| alive.contains(function));
         self.markers.retain(|(_, marker)| alive.contains(marker));
         Ok(())
     }
@@ -59,6 +69,7 @@ impl<'a> Folder<'a> {
     pub fn finish(mut self) -> Result<Vec<String>, Failure> {
         let mut rounds = FxHashMap::default();
         while let Some(function) = self.queue.pop() {
+            self.queued.remove(&function);
             let round = rounds.entry(function).or_insert(0);
             *round += 1;
             if *round <= MAX_ROUNDS {
@@ -85,7 +96,7 @@ impl<'a> Folder<'a> {
     }
 
     fn enqueue(&mut self, function: Function) {
-        if !self.queue.contains(&function) {
+        if self.queued.insert(function) {
             self.queue.push(function);
         }
     }
@@ -96,8 +107,13 @@ impl<'a> Folder<'a> {
         }
         // Passes delete instructions, so what was constant before is noted on the instructions themselves.
         let (context, note) = (self.module.context(), self.module.context().metadata_kind(SCRATCH_METADATA));
-        let constants =
-            |instruction: Instruction| instruction.operands().filter(|operand| operand.is_constant()).count();
+        // An aggregate that is constant as a whole has more than any that is not.
+        let whole = |value: Value| {
+            matches!(value.ty().kind(), TypeKind::Struct { .. } | TypeKind::Array { .. }) && value.is_constant()
+        };
+        let constants = |exit: Instruction| {
+            constant_inputs(exit, usize::MAX).len() + exit.operands().filter(|&it| whole(it)).count() * MANY_FIELDS
+        };
         for exit in function.instructions().filter(|&instruction| is_exit(instruction)) {
             exit.set_metadata(note, Some(context.metadata_node(&[context.int_type(32).int(constants(exit) as i128)])));
         }
@@ -123,6 +139,12 @@ impl<'a> Folder<'a> {
                 (Some(call), _) => {
                     to_inline.push(call);
                     call.arguments().len()
+                }
+                // A whole constant result is handed on below, with no need to inline.
+                (None, _) if exit.opcode() == Opcode::LLVMRet => {
+                    let is_partial = !exit.operand(0).is_constant();
+                    writes_out |= is_partial;
+                    usize::from(is_partial)
                 }
                 (None, base) if base.as_parameter().is_some() => {
                     writes_out = true;
@@ -163,7 +185,7 @@ impl<'a> Folder<'a> {
                 call.replace_with(marked);
             }
         }
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         to_inline.retain(|&call| seen.insert(call) && call.callee() != Some(call.function()));
         for call in to_inline {
             let caller = call.function();
@@ -175,17 +197,31 @@ impl<'a> Folder<'a> {
 
     /// Marks the constants among an instruction's first operands.
     fn mark_operands(&mut self, instruction: Instruction, count: usize) {
-        for index in (0..count as u32).filter(|&index| instruction.operand(index).is_constant()) {
-            let marked = self.mark(instruction.operand(index), instruction);
-            instruction.set_operand(index, marked);
+        for (user, index) in constant_inputs(instruction, count) {
+            let marked = self.mark(user.operand(index), user);
+            user.set_operand(index, marked);
         }
     }
 }
 
-/// Whether an instruction can carry a value to another function: a store, or a call to a definition.
+/// Where the constants are among an instruction's first operands, and among the fields of those that are aggregates.
+fn constant_inputs(instruction: Instruction, count: usize) -> Vec<(Instruction, u32)> {
+    let (mut found, mut pending, mut seen) = (Vec::new(), vec![(instruction, count)], FxHashSet::default());
+    while let Some((user, count)) = pending.pop() {
+        for (operand, index) in user.operands().zip(0..).take(count) {
+            found.extend(operand.is_constant().then_some((user, index)));
+            let insertion = operand.as_instruction().filter(|it| it.opcode() == Opcode::LLVMInsertValue);
+            pending.extend(insertion.filter(|&it| seen.insert(it)).map(|it| (it, 2)));
+        }
+    }
+    found
+}
+
+/// Whether an instruction can carry a value to another function: a store, a return, or a call to a definition.
 fn is_exit(instruction: Instruction) -> bool {
     let callee = instruction.as_call().and_then(Call::callee);
-    instruction.opcode() == Opcode::LLVMStore || callee.is_some_and(|callee| !callee.is_declaration())
+    matches!(instruction.opcode(), Opcode::LLVMStore | Opcode::LLVMRet)
+        || callee.is_some_and(|callee| !callee.is_declaration())
 }
 
 /// The object that a pointer points into, as far as casts and offsets tell.

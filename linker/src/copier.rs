@@ -184,6 +184,8 @@ impl Copier<'_> {
         } else if let Some((to, original)) = to.as_alias().zip(original.as_alias()) {
             to.set_aliasee(map(original.aliasee())?);
         } else if let Some((to, value)) = to.as_variable().zip(original.as_variable().and_then(|it| it.initializer())) {
+            // Its annotations must follow it, though nothing here may refer to it.
+            self.bind(source, ordinal, to.value());
             let value = map(value)?;
             to.set_initializer(if rules.lifts { lift::constant_in_memory(self.to, value) } else { value });
             mover.copy_metadata(*to, original);

@@ -18,6 +18,7 @@ mod math;
 mod numerics;
 mod nvptx;
 mod options;
+mod portable;
 mod program;
 mod reach;
 mod resolve;
@@ -49,6 +50,10 @@ pub use workspace::{Workspace, Workspaces};
 pub const WAVE_SIZE_QUERY: &str = "offload.wave.size";
 /// What generic code calls to ask about the target; its third argument is the question.
 pub const PREDICATE_QUERY: &str = "llvm.spv.named.boolean.spec.constant";
+/// How the names start of what generic code calls for a specialization constant, with its id and its default.
+pub const SPEC_CONSTANT_QUERY: &str = "offload.spec.constant.";
+/// The attribute of such a call that holds the value that was given when its Program was linked.
+pub const SPEC_CONSTANT_VALUE: &str = "offload-value";
 /// A kind of metadata for passes of ours to leave notes in.
 pub const SCRATCH_METADATA: &str = "offload.note";
 /// The address space of LDS and of shared memory, for both vendors.

@@ -80,7 +80,7 @@ impl Candidate {
         self.module().is_some_and(|source| source.summary.is_library)
     }
 
-    fn defined_names(&self) -> Vec<Arc<str>> {
+    pub fn defined_names(&self) -> Vec<Arc<str>> {
         match self {
             Self::Module(source) => {
                 let is_real = |ordinal: u32| source.global(ordinal).linkage != Linkage::AvailableExternally;

@@ -17,15 +17,19 @@ use offload_containers::identify;
 use offload_llvm::{Linkage, Module, Visibility};
 use offload_targets::{Target, Vendor, amdgpu, demangle};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::copier::Copier;
 use crate::input::{Content, Member};
+use crate::portable::{build_in, hiding_replaceable};
 use crate::reach::Reach;
 use crate::resolve::{Candidate, Resolution};
 use crate::source::{FIXED_SPEC_CONSTANTS, Role, Unread};
 use crate::summary::{COMPILER_FLAGS, SIMPLIFIED, STRUCTOR_LISTS};
-use crate::{Definition, Error, ErrorKind, GlobalKind, Object, Options, Program, Result, Source, Toolbox, Workspace};
+use crate::{
+    Definition, Error, ErrorKind, GlobalKind, Object, Options, Program, Result, Source, Toolbox, Workspace, Workspaces,
+};
 
 const MAGIC: &[u8; 8] = b"OFFLPROG";
 const VERSION: u32 = 1;
@@ -94,12 +98,16 @@ impl Program {
         let (libraries, own): (Vec<_>, Vec<_>) =
             candidates.into_iter().partition(|(it, _)| it.module().is_some_and(|source| source.summary.is_library));
 
+        let native = own.iter().filter(|(it, _)| it.module().is_none_or(|source| !source.summary.is_generic));
+        let tuned: FxHashSet<_> = native.flat_map(|(candidate, _)| candidate.defined_names()).collect();
+
+        // Bitcode lists names that its context has seen, so each module gets a new one, for the same bytes every time.
         let prepare = |(candidate, on_need): &(Candidate, bool)| {
             let (kind, data) = match candidate {
-                Candidate::Module(source) if source.summary.needs_lift => {
-                    let level = options.level.or(source.summary.level()).unwrap_or(3);
-                    (SavedKind::Module, lift_and_simplify(source, level, &mut toolbox.workspaces.take())?.into())
-                }
+                Candidate::Module(source) if source.summary.needs_lift => (
+                    SavedKind::Module,
+                    lift_and_simplify(source, options, &tuned, &mut Workspaces::default().take())?.into(),
+                ),
                 Candidate::Module(source) => (SavedKind::Module, source.bitcode.clone()),
                 Candidate::Object(object, _) => (SavedKind::Object, object.bytes.clone()),
             };
@@ -107,7 +115,7 @@ impl Program {
         };
         let mut members = Error::gather(own.par_iter().map(prepare).collect::<Vec<_>>())?;
         for (source, ordinals) in library_parts(&own, libraries, &resolution, vendor, toolbox)? {
-            let part = copy_module(&source, &ordinals, &mut toolbox.workspaces.take())?;
+            let part = copy_module(&source, &ordinals, &mut Workspaces::default().take())?;
             members.push((source.name.clone(), SavedKind::Library, true, part.to_bitcode().into()));
         }
 
@@ -166,13 +174,10 @@ fn library_parts(
     }
     // Others may know a function by an alias.
     for (source, ordinals) in parts.values_mut() {
-        let aliases = source
-            .summary
-            .globals
-            .iter()
-            .zip(0..)
-            .filter(|(it, _)| it.alias_of.is_some_and(|of| ordinals.contains(&of)));
-        ordinals.extend(aliases.map(|(_, ordinal)| ordinal).collect::<Vec<u32>>());
+        let kept: FxHashSet<_> = ordinals.iter().copied().collect();
+        let aliases =
+            source.summary.globals.iter().zip(0..).filter(|(it, _)| it.alias_of.is_some_and(|of| kept.contains(&of)));
+        ordinals.extend(aliases.map(|(_, ordinal)| ordinal));
     }
     Ok(parts.into_values().collect())
 }
@@ -224,13 +229,20 @@ fn simplifying_machine(workspace: &mut Workspace) -> &offload_llvm::Machine {
     workspace.machine(amdgpu::TRIPLE, "gfx900", "+wavefrontsize64", 3)
 }
 
-fn lift_and_simplify(source: &Source, level: u8, workspace: &mut Workspace) -> Result<Vec<u8>> {
+/// `tuned` are the names that native code among the inputs defines.
+fn lift_and_simplify(
+    source: &Source,
+    options: &Options,
+    tuned: &FxHashSet<Arc<str>>,
+    workspace: &mut Workspace,
+) -> Result<Vec<u8>> {
     let summary = &source.summary;
+    let level = options.level.or(summary.level()).unwrap_or(3);
     let defined = summary.globals.iter().zip(0..).filter(|(it, _)| it.is_definition && !it.name.starts_with("llvm."));
     let module = copy_module(source, &defined.map(|(_, ordinal)| ordinal).collect::<Vec<_>>(), workspace)?;
     let text = |text: &str| module.context().metadata_string(text);
     let fixed: Vec<_> = summary.fixed_spec_constants.iter().map(u32::to_string).collect();
-    let mut flags = summary.compiler_flags.clone();
+    let mut flags = build_in(&module, &summary.compiler_flags, options);
     flags.extend((summary.level() != Some(level)).then(|| format!("-O{level}")));
     module.add_flag(COMPILER_FLAGS, text(&flags.join("\0")));
     module.add_flag(FIXED_SPEC_CONSTANTS, text(&fixed.join(",")));
@@ -238,7 +250,8 @@ fn lift_and_simplify(source: &Source, level: u8, workspace: &mut Workspace) -> R
         if summary.level() == Some(0) {
             module.definitions().for_each(crate::upgrade::overrule_optnone);
         }
-        let simplified = simplifying_machine(workspace).optimize(&module, crate::SIMPLIFY);
+        let simplified =
+            hiding_replaceable(&module, tuned, || simplifying_machine(workspace).optimize(&module, crate::SIMPLIFY));
         simplified.map_err(|error| ErrorKind::Unsupported.error(format!("{}: {error}", source.name)))?;
         module.add_flag(SIMPLIFIED, text(""));
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use offload_containers::{Kind, identify};
-use offload_llvm::{Context, Module, crash};
+use offload_llvm::{Context, Linkage, Module, crash};
 
 use crate::facts::Facts;
 use crate::workspace::Opened;
@@ -89,7 +89,10 @@ impl Unread {
         if kind == Kind::Bitcode && self.role == Role::User {
             opened.module.verify().map_err(blame)?;
         }
-        let summary = Summary::of(opened, self.role).map_err(|cause| Error::input(&self.name, cause))?;
+        let mut summary = Summary::of(opened, self.role).map_err(|cause| Error::input(&self.name, cause))?;
+        // Generic modules are seldom compiled to be linked, so several may have this marker byte under one name.
+        let markers = summary.globals.iter_mut().filter(|it| summary.is_generic && it.name.starts_with("__hip_cuid_"));
+        markers.filter(|it| it.linkage == Linkage::External).for_each(|marker| marker.linkage = Linkage::Weak);
         if let Some(id) = summary.fixed_spec_constants.iter().find(|id| spec_constants.contains_key(id))
             && kind != Kind::Spirv
         {

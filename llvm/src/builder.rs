@@ -74,21 +74,22 @@ impl Builder {
         Value(unsafe { LLVMBuildInsertElement(self.0, vector.0, element.0, index.0, UNNAMED) })
     }
 
-    /// One field of an aggregate.
-    pub fn extract_value(&self, aggregate: Value, index: u32) -> Value {
-        Value(unsafe { LLVMBuildExtractValue(self.0, aggregate.0, index, UNNAMED) })
-    }
-
     /// An aggregate with one field replaced.
     pub fn insert_value(&self, aggregate: Value, field: Value, index: u32) -> Value {
         Value(unsafe { LLVMBuildInsertValue(self.0, aggregate.0, field.0, index, UNNAMED) })
     }
+}
 
-    /// Does the work of an `extractvalue` again, so that its type follows from its operand.
-    pub fn repeat_extract_value(&self, original: Instruction) -> Value {
-        let path = unsafe {
-            std::slice::from_raw_parts(LLVMGetIndices(original.raw()), LLVMGetNumIndices(original.raw()) as usize)
-        };
-        path.iter().fold(original.operand(0), |aggregate, &index| self.extract_value(aggregate, index))
+impl Instruction {
+    /// Makes it yield a pointer of type `ty`, which its users get through a cast to the type that it had.
+    pub fn yield_pointer_as(self, ty: Type) {
+        let builder = Builder::before(self);
+        unsafe { LLVMPositionBuilderBefore(builder.0, LLVMGetNextInstruction(self.raw())) };
+        // A builder folds the cast of a constant, so the cast starts out on a frozen one.
+        let stand_in = Instruction(Value(unsafe { LLVMBuildFreeze(builder.0, ty.poison().0, UNNAMED) }));
+        let cast = builder.cast(Opcode::LLVMAddrSpaceCast, stand_in.value(), self.ty());
+        self.replace_with(cast);
+        unsafe { crate::ffi::offload_set_type(self.raw(), ty.0) };
+        stand_in.replace(self.value());
     }
 }

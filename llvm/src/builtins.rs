@@ -47,6 +47,12 @@ pub fn behind(intrinsic: Function) -> Option<Builtin> {
     declared.or_else(|| index.by_name.get(rest.replace('.', "_").as_str())).copied()
 }
 
+/// Whether clang has a builtin for an NVVM intrinsic under the same name. If [`behind`] finds none, any GPU has it.
+pub fn has_nvvm_builtin(intrinsic: Function) -> bool {
+    let builtin = intrinsic.intrinsic_name().map(|name| name.replacen("llvm.", "__", 1).replace('.', "_"));
+    builtin.is_some_and(|name| unsafe { ffi::offload_intrinsic_for_builtin(Slice::of("nvvm"), Slice::of(&name)) } != 0)
+}
+
 /// Evaluates one of clang's feature expressions: `,` is "and" and binds tighter than `|`, which is "or";
 /// parentheses group; the empty expression holds. `has` is asked about every name.
 pub fn holds(expression: &str, mut has: impl FnMut(&str) -> bool) -> bool {

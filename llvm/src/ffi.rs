@@ -54,6 +54,7 @@ unsafe extern "C" {
     pub fn offload_copy_properties(to: LLVMValueRef, from: LLVMValueRef);
     pub fn offload_set_attributes(owner: LLVMValueRef, attributes: *const LLVMAttributeRef, count: usize);
     pub fn offload_set_allocated_type(alloca: LLVMValueRef, ty: LLVMTypeRef);
+    pub fn offload_set_type(instruction: LLVMValueRef, ty: LLVMTypeRef);
     pub fn offload_set_gep_type(gep: LLVMValueRef, ty: LLVMTypeRef);
     pub fn offload_set_fast_math(instruction: LLVMValueRef, flags: c_uint);
     pub fn offload_inline_call(call: LLVMValueRef) -> bool;

@@ -135,6 +135,12 @@ impl Instruction {
     pub fn set_gep_type(self, ty: Type) {
         unsafe { ffi::offload_set_gep_type(self.raw(), ty.0) }
     }
+
+    /// Whether an `alloca` has a constant size and is in the entry block.
+    pub fn is_static_alloca(self) -> bool {
+        let block = Block(unsafe { LLVMGetInstructionParent(self.raw()) });
+        self.operand(0).is_constant() && self.function().blocks().next() == Some(block)
+    }
 }
 
 impl Call {

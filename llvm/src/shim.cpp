@@ -255,6 +255,8 @@ void offload_set_allocated_type(LLVMValueRef Alloca, LLVMTypeRef T) {
   unwrap<AllocaInst>(Alloca)->setAllocatedType(unwrap(T));
 }
 
+void offload_set_type(LLVMValueRef V, LLVMTypeRef T) { unwrap(V)->mutateType(unwrap(T)); }
+
 void offload_set_gep_type(LLVMValueRef V, LLVMTypeRef T) {
   auto *GEP = unwrap<GetElementPtrInst>(V);
   GEP->setSourceElementType(unwrap(T));

@@ -195,11 +195,6 @@ impl Value {
         if self.ty() == ty { self } else { Value(unsafe { LLVMConstAddrSpaceCast(self.0, ty.0) }) }
     }
 
-    /// This constant pointer as an integer.
-    pub fn pointer_to_int(self, ty: Type) -> Value {
-        Value(unsafe { LLVMConstPtrToInt(self.0, ty.0) })
-    }
-
     /// The bits of this constant as another type.
     pub fn reinterpret(self, ty: Type) -> Value {
         Value(unsafe { LLVMConstBitCast(self.0, ty.0) })

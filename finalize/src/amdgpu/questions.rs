@@ -1,20 +1,18 @@
 //! Answers what AMD code asks about its target: predicates, the wave size, specialization and control constants.
 
-use offload_linker::{Constant, ErrorKind, PREDICATE_QUERY, WAVE_SIZE_QUERY};
+use offload_linker::{Constant, ErrorKind, PREDICATE_QUERY, SPEC_CONSTANT_QUERY, SPEC_CONSTANT_VALUE, WAVE_SIZE_QUERY};
 use offload_llvm::{Call, Opcode, Value, builtins};
 
 use crate::bind;
 use crate::fold::Folder;
 use crate::unit::{Compiler, Failure};
 
-const SPEC_CONSTANT_PREFIX: &str = "offload.spec.constant.";
-
 pub(super) fn answer_all(compiler: &Compiler, folder: &mut Folder) -> Result<(), Failure> {
     let (module, settings) = (folder.module, &compiler.linked.settings);
     for query in module.functions().filter(|function| function.is_declaration()).collect::<Vec<_>>() {
         let name = query.name();
         let is_wave_size = [WAVE_SIZE_QUERY, "llvm.amdgcn.wavefrontsize"].contains(&&*name);
-        if !(is_wave_size || name == PREDICATE_QUERY || name.starts_with(SPEC_CONSTANT_PREFIX)) {
+        if !(is_wave_size || name == PREDICATE_QUERY || name.starts_with(SPEC_CONSTANT_QUERY)) {
             continue;
         }
         for call in query.call_sites() {
@@ -60,7 +58,8 @@ fn predicate(compiler: &Compiler, folder: &mut Folder, call: Call) -> Result<Val
 /// The call's first two arguments are the constant's id and its default.
 fn spec_constant(compiler: &Compiler, folder: &Folder, call: Call) -> Result<Value, String> {
     let id = call.operand(0).as_int().ok_or("the id of a specialization constant is not constant")? as u32;
-    let Some(text) = compiler.job.options.spec_constants.get(&id) else { return Ok(call.operand(1)) };
+    let given = compiler.job.options.spec_constants.get(&id).map(Into::into);
+    let Some(text) = given.or(call.attributes().string(SPEC_CONSTANT_VALUE)) else { return Ok(call.operand(1)) };
     let hexadecimal = text.strip_prefix("0x").and_then(|digits| i128::from_str_radix(digits, 16).ok());
     let integer = text.parse().ok().or(hexadecimal).or(text.parse::<bool>().ok().map(i128::from));
     let value = integer

@@ -3,15 +3,20 @@
 //! The two number their address spaces differently, which a mapping of types mends. Three things are left over:
 //!
 //! - Private and LDS pointers shrink from 8 bytes to 4, but the front end has already folded sizes and offsets.
-//!   So wherever a type describes memory, such a pointer becomes an `i64`, and the layout stays as it was.
+//!   So in memory such a pointer is kept as a flat one: the layout stays as it was, and zeroed bytes are still null.
 //! - Intrinsics with fixed pointer types had amdgcn's numbers all along, and need casts once the rest has them too.
 //! - Calling conventions, synchronization scopes and a few attributes have other names.
+//!
+//! Atomics get no promise about their memory that the producer did not write. Clang 22 writes the same generic code
+//! with and without `[[clang::atomic(fine_grained_memory)]]`, which HIP's own `atomicAdd` uses.
+
+use std::ops::Range;
 
 use offload_llvm::{
     Builder, Call, Function, Instruction, Module, Mover, Opcode, Rules, Type, TypeKind, Value, convention,
 };
 
-use crate::{PREDICATE_QUERY, SHARED_SPACE, WAVE_SIZE_QUERY};
+use crate::{PREDICATE_QUERY, SHARED_SPACE, SPEC_CONSTANT_QUERY, WAVE_SIZE_QUERY};
 
 const FLAT: u32 = 0;
 const CONSTANT: u32 = 4;
@@ -33,12 +38,12 @@ fn is_narrow(ty: Type) -> bool {
 
 /// The type that keeps the generic size of a lifted type in memory.
 pub(crate) fn in_memory(module: &Module, ty: Type) -> Type {
-    if is_narrow(ty) { module.context().int_type(64) } else { ty }
+    if is_narrow(ty) { module.context().pointer_type(FLAT) } else { ty }
 }
 
 /// A lifted constant as [`in_memory`] has it.
 pub(crate) fn constant_in_memory(module: &Module, value: Value) -> Value {
-    if is_narrow(value.ty()) { value.pointer_to_int(in_memory(module, value.ty())) } else { value }
+    value.cast_pointer(in_memory(module, value.ty()))
 }
 
 /// Lifts the constants that a mapping of types alone would get wrong.
@@ -54,7 +59,7 @@ pub(crate) fn constant<R: Rules>(module: &Module, rules: &R, mover: &Mover<R>, c
         Some(Opcode::LLVMAddrSpaceCast) => Some(parts().next()??.cast_pointer(rules.map_type(constant.ty()))),
         Some(Opcode::LLVMGetElementPtr) if is_narrow(rules.map_type(constant.gep_type())) => {
             let parts: Vec<_> = parts().collect::<Option<_>>()?;
-            Some(parts[0].gep(module.context().int_type(64), &parts[1..]))
+            Some(parts[0].gep(module.context().pointer_type(FLAT), &parts[1..]))
         }
         None if !matches!(constant.ty().kind(), TypeKind::Vector { .. }) => {
             let parts: Vec<_> = parts().map(|part| Some(constant_in_memory(module, part?))).collect::<Option<_>>()?;
@@ -104,21 +109,12 @@ pub(crate) fn body(module: &Module, function: Function) {
             Opcode::LLVMAddrSpaceCast if instruction.ty() == instruction.operand(0).ty() => {
                 instruction.replace(instruction.operand(0));
             }
-            Opcode::LLVMExtractValue if is_narrow(instruction.ty()) => {
-                let builder = Builder::before(instruction);
-                let field = builder.repeat_extract_value(instruction);
-                instruction.replace(builder.cast(Opcode::LLVMIntToPtr, field, instruction.ty()));
-            }
-            Opcode::LLVMInsertValue if is_narrow(instruction.operand(1).ty()) => {
-                let field = Builder::before(instruction).cast(
-                    Opcode::LLVMPtrToInt,
-                    instruction.operand(1),
-                    context.int_type(64),
-                );
-                instruction.set_operand(1, field);
-            }
             Opcode::LLVMLoad | Opcode::LLVMCall if restate_predicate(module, instruction).is_some() => {}
-            Opcode::LLVMAtomicRMW => assume_as_hip_does(module, instruction),
+            Opcode::LLVMCall if restate_spec_constant(module, instruction).is_some() => {}
+            Opcode::LLVMLoad | Opcode::LLVMExtractValue => widen(module, instruction, 0..0),
+            Opcode::LLVMStore => widen(module, instruction, 0..1),
+            Opcode::LLVMInsertValue | Opcode::LLVMAtomicRMW => widen(module, instruction, 1..2),
+            Opcode::LLVMAtomicCmpXchg => widen(module, instruction, 1..3),
             _ => instruction.as_call().into_iter().for_each(call),
         }
     }
@@ -142,11 +138,27 @@ fn restate_predicate(module: &Module, instruction: Instruction) -> Option<()> {
     Some(())
 }
 
-/// A native HIP build says this of every atomic update, and the back end picks instructions by it.
-fn assume_as_hip_does(module: &Module, atomic: Instruction) {
-    let context = module.context();
-    for kind in ["amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory"] {
-        atomic.set_metadata(context.metadata_kind(kind), Some(context.metadata_node(&[])));
+/// Turns a call of `__spirv_SpecConstant(id, default)` into what the SPIR-V reader would make of it.
+fn restate_spec_constant(module: &Module, instruction: Instruction) -> Option<()> {
+    let call = instruction.as_call()?;
+    let mangled_types = call.callee()?.name().strip_prefix("_Z20__spirv_SpecConstant")?.to_owned();
+    let [id, default] = call.arguments().collect::<Vec<_>>()[..] else { return None };
+    let query = module.declare(&format!("{SPEC_CONSTANT_QUERY}{mangled_types}"), call.ty(), &[id.ty(), default.ty()]);
+    declaration(module, query);
+    call.set_operand(2, query.value());
+    call.set_convention(convention::C);
+    Some(())
+}
+
+/// Converts the narrow pointers that an instruction takes from memory, or puts there from these operands.
+fn widen(module: &Module, instruction: Instruction, stored: Range<u32>) {
+    let flat = || module.context().pointer_type(FLAT);
+    for index in stored.filter(|&index| is_narrow(instruction.operand(index).ty())) {
+        let wide = Builder::before(instruction).cast(Opcode::LLVMAddrSpaceCast, instruction.operand(index), flat());
+        instruction.set_operand(index, wide);
+    }
+    if is_narrow(instruction.ty()) {
+        instruction.yield_pointer_as(flat());
     }
 }
 
