@@ -1,5 +1,8 @@
 //! What the finalizer knows about NVIDIA's GPUs.
 
+mod cycles;
+mod names;
+mod probe;
 mod reflect;
 mod tools;
 mod version;
@@ -9,7 +12,7 @@ use std::collections::BTreeSet;
 
 use offload_assemble::nvptx::{self as ptx, CubinOptions, LinkInput};
 use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
-use offload_llvm::{Function, Module};
+use offload_llvm::{Function, Module, Output};
 use offload_report::ImageReport;
 use offload_targets::Target;
 use offload_targets::nvptx::{PtxVersion, Sm};
@@ -22,15 +25,20 @@ use crate::pipeline::VendorPasses;
 use crate::unit::{Compiled, Compiler, Failure};
 use crate::{Finalizer, Format, Image, Job};
 
-/// The system calls of the PTX interoperability guide, and the names that CUDA's headers declare beside them.
-const DRIVER_FUNCTIONS: [&str; 7] = [
+/// The functions that the driver supplies: the system calls of the PTX interoperability guide, and those that
+/// CUDA's headers declare for the device and no library of the toolkit defines.
+const DRIVER_FUNCTIONS: [&str; 11] = [
     "vprintf",
     "malloc",
     "free",
     "__assertfail",
-    "__nv_aligned_device_malloc",
+    "__profile",
+    "cudaGraphLaunch",
     "cudaGraphSetConditional",
-    "__cuda_syscall",
+    "cudaGraphKernelNodeSetEnabled",
+    "cudaGraphKernelNodeSetGridDim",
+    "cudaGraphKernelNodeSetParam",
+    "cudaGraphKernelNodeUpdatesApply",
 ];
 
 pub(crate) struct Nvptx;
@@ -40,16 +48,8 @@ fn sm(target: Target) -> Result<Sm> {
 }
 
 impl Backend for Nvptx {
-    /// Each character that PTX forbids becomes `_$_`, as LLVM does it for local names.
     fn legal_name<'n>(&self, name: &'n str) -> Cow<'n, str> {
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_$".contains(c);
-        let starts_badly = name.starts_with(|c: char| c.is_ascii_digit()) || ["_", "$", "WARP_SZ"].contains(&name);
-        match name.chars().all(is_allowed) && !starts_badly {
-            true => name.into(),
-            false => {
-                format!("{}{}", if starts_badly { "_$_" } else { "" }, name.replace(|c| !is_allowed(c), "_$_")).into()
-            }
-        }
+        names::legal(name)
     }
 
     /// Debug sections in PTX refer to labels and file numbers of their own module.
@@ -57,9 +57,8 @@ impl Backend for Nvptx {
         !job.options.strip_debug && linked.modules.iter().any(|source| source.summary.has_debug_info)
     }
 
-    fn is_supplied(&self, linked: &Linked, name: &str) -> bool {
-        // nvlink judges a link that has compiled objects.
-        DRIVER_FUNCTIONS.contains(&name) || name.starts_with("__cuda_syscall_") || !linked.objects.is_empty()
+    fn is_supplied(&self, _linked: &Linked, name: &str) -> bool {
+        DRIVER_FUNCTIONS.contains(&name) || name.starts_with("__cuda_syscall")
     }
 
     fn bind_block_size(&self, module: &Module, kernel: Function, size: [u32; 3]) {
@@ -81,6 +80,8 @@ impl Backend for Nvptx {
     }
 
     fn specialize(&self, compiler: &Compiler, folder: &mut Folder) -> Result<(), Failure> {
+        folder.warnings.extend(names::resolve_variable_aliases(folder.module));
+        version::label_assembly(folder.module);
         reflect::answer_all(compiler, folder)
     }
 
@@ -92,13 +93,13 @@ impl Backend for Nvptx {
         &self,
         compiler: &Compiler,
         module: &Module,
-        _: &mut Workspace,
+        workspace: &mut Workspace,
         unit: &mut Compiled,
     ) -> Result<(), Failure> {
         let is_internal = |it: &offload_llvm::Variable| !it.is_declaration() && it.is_hidden();
         unit.internal = module.variables().filter(is_internal).map(|variable| variable.name().into()).collect();
-        version::refuse_cycles(module)?;
-        unit.ptx_version = version::needed(module, sm(compiler.job.target)?, compiler.job.options.ptx_version)?.0;
+        cycles::refuse(module)?;
+        unit.ptx_version = version::choose(compiler, module, workspace)?.0;
         Ok(())
     }
 
@@ -109,7 +110,18 @@ impl Backend for Nvptx {
         workspace: &mut Workspace,
         unit: &mut Compiled,
     ) -> Result<(), Failure> {
-        version::emit(compiler, module, workspace, unit)
+        let machine = probe::machine(
+            workspace,
+            sm(compiler.job.target)?,
+            PtxVersion(unit.ptx_version),
+            compiler.linked.settings.level,
+        );
+        let skip = std::env::var("SKIP").unwrap_or_default();
+        names::legalize_locals(module);
+        let code =
+            machine.emit(module, Output::Assembly, |pass| !skip.split(',').any(|it| !it.is_empty() && it == pass))?;
+        unit.code = names::forget_call_numbers(&String::from_utf8_lossy(&code)).into();
+        Ok(())
     }
 
     fn assemble(&self, finalizer: &Finalizer, parts: &Parts, image: &mut Image) -> Result<()> {
@@ -162,9 +174,15 @@ impl Backend for Nvptx {
 }
 
 pub(crate) fn read_object(object: &Object) -> Result<ObjectSymbols> {
-    let reports = offload_report::read(&object.bytes).map_err(|error| Error::input(&object.name, error))?;
-    let Some(report) = reports.into_iter().next() else { return Ok(ObjectSymbols::default()) };
-    let target = report.known_target();
-    let defined = report.kernels.into_iter().map(|it| it.name).chain(report.variables.into_iter().map(|it| it.name));
-    Ok(ObjectSymbols { target, strong: Vec::new(), weak: defined.collect(), undefined: report.imports, ..Default::default() })
+    let symbols = offload_report::nvptx_symbols(&object.bytes).map_err(|error| Error::input(&object.name, error))?;
+    let target = symbols.target.parse().map_err(|error| Error::input(&object.name, error))?;
+    // If the bitcode's definition beats a weak one here, it must be exported, or else the object would use its own.
+    let undefined = [symbols.undefined, symbols.weak.clone()].concat();
+    Ok(ObjectSymbols {
+        target: Some(target),
+        strong: symbols.strong,
+        weak: symbols.weak,
+        undefined,
+        ..ObjectSymbols::default()
+    })
 }

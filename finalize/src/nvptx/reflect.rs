@@ -7,7 +7,7 @@ use offload_linker::ErrorKind;
 use offload_llvm::{Call, Module, Opcode, TypeKind, Value};
 use offload_targets::demangle;
 
-use crate::fold::Folder;
+use crate::fold::{Folder, base_of};
 use crate::unit::{Compiler, Failure};
 
 const NAMES: [&str; 3] = ["__nvvm_reflect", "__nvvm_reflect_ocl", "llvm.nvvm.reflect"];
@@ -52,21 +52,39 @@ pub(super) fn answer_all(compiler: &Compiler, folder: &mut Folder) -> Result<(),
     Ok(())
 }
 
-/// Inlines what hides each call's argument: the function that returns it, or the call's own function if it is a
-/// parameter. False if there is nothing of the kind.
+/// Inlines what hides each call's argument: the function that returns it or fills the local that holds it, or the
+/// call's own function if it is a parameter. False if there is nothing of the kind.
 fn unwrap(open: &[Call]) -> bool {
     let mut to_inline = Vec::new();
     for call in open {
         let Some(mut origin) = call.arguments().next() else { continue };
-        while origin.as_call().is_none()
-            && origin.operation().is_some()
-            && origin.operands().len() > 0
-            && origin.operation() != Some(Opcode::LLVMPHI)
-        {
+        let is_derived = |value: Value| {
+            use Opcode::*;
+            matches!(
+                value.operation(),
+                Some(
+                    LLVMAddrSpaceCast
+                        | LLVMBitCast
+                        | LLVMPtrToInt
+                        | LLVMIntToPtr
+                        | LLVMGetElementPtr
+                        | LLVMLoad
+                        | LLVMExtractValue
+                )
+            )
+        };
+        // Passes have run, so the code is reachable, and these cannot form a cycle.
+        while is_derived(origin) {
             origin = origin.operand(0);
         }
-        let sites =
-            origin.as_parameter().map_or(origin.as_call().into_iter().collect(), |(function, _)| function.call_sites());
+        let takes_origin = |it: &Call| it.arguments().any(|argument| base_of(argument) == origin);
+        let sites = match origin.as_parameter() {
+            Some((function, _)) => function.call_sites(),
+            None if origin.operation() == Some(Opcode::LLVMAlloca) => {
+                call.function().calls().filter(takes_origin).collect()
+            }
+            None => origin.as_call().into_iter().collect(),
+        };
         to_inline.extend(sites.into_iter().filter(|site| site.callee() != Some(site.function())));
     }
     let mut seen = rustc_hash::FxHashSet::default();
@@ -75,38 +93,51 @@ fn unwrap(open: &[Call]) -> bool {
     to_inline.into_iter().filter(|site| site.inline()).count() > 0
 }
 
+fn constant_value(variable: Value) -> Option<Value> {
+    variable.as_variable().filter(|variable| variable.is_read_only())?.initializer()
+}
+
 /// The text that a pointer, or an integer made of one, points at.
 fn string_at(module: &Module, mut pointer: Value) -> Option<String> {
     use Opcode::*;
-    let mut offset = 0;
+    let mut offset = 0_i64;
     for _ in 0..64 {
         pointer = match pointer.operation() {
             None => break,
             Some(LLVMAddrSpaceCast | LLVMBitCast | LLVMPtrToInt | LLVMIntToPtr) => pointer.operand(0),
-            Some(LLVMLoad) => pointer.operand(0).strip_casts().as_variable()?.initializer()?,
+            Some(LLVMLoad) => constant_value(pointer.operand(0).strip_casts())?,
             Some(LLVMGetElementPtr) => {
                 let mut ty = pointer.gep_type().array(0);
                 for index in pointer.operands().skip(1) {
-                    ty = match ty.kind() {
-                        TypeKind::Array { element, .. } => element,
-                        TypeKind::Struct { fields, .. } if index.as_int()? == 0 => *fields.first()?,
+                    let step;
+                    (ty, step) = match (ty.kind(), index.as_int()?) {
+                        (TypeKind::Array { element, .. }, at) => {
+                            (element, at.checked_mul(module.size_of(element) as i64)?)
+                        }
+                        (TypeKind::Struct { fields, .. }, at) => {
+                            (*fields.get(at as usize)?, module.offset_of(ty, at as u32) as i64)
+                        }
                         _ => return None,
                     };
-                    offset = index.as_int()?.checked_mul(module.size_of(ty) as i64)?.checked_add(offset)?;
+                    offset = offset.checked_add(step)?;
                 }
                 pointer.operand(0)
             }
             Some(_) => return None,
         };
     }
-    let mut value = pointer.as_variable()?.initializer()?;
-    // Rust wraps its strings in a struct.
-    while value.operands().len() == 1 {
-        value = value.operand(0);
+    let (mut value, mut offset) = (constant_value(pointer)?, u64::try_from(offset).ok()?);
+    // The text may be a field or a row of something larger; Rust wraps every string in a struct.
+    while value.is_compound_constant() {
+        let start = |(part, index): (Value, u32)| match value.ty().kind() {
+            TypeKind::Struct { .. } => (part, module.offset_of(value.ty(), index)),
+            _ => (part, module.size_of(part.ty()) * u64::from(index)),
+        };
+        let (part, start) = value.operands().zip(0..).map(start).take_while(|&(_, start)| start <= offset).last()?;
+        (value, offset) = (part, offset - start);
     }
-    let bytes = value.as_bytes()?;
-    Some(
-        String::from_utf8_lossy(bytes.get(usize::try_from(offset).ok()?..)?.split(|&byte| byte == 0).next()?)
-            .into_owned(),
-    )
+    // LLVM keeps the empty string as a zero of array type.
+    let bytes = value.as_bytes().or((value == value.ty().zero()).then(|| vec![0]))?;
+    let text = bytes.get(usize::try_from(offset).ok()?..)?.split(|&byte| byte == 0).next()?;
+    Some(String::from_utf8_lossy(text).into_owned())
 }

@@ -1,141 +1,154 @@
-//! Finds the lowest PTX version that can express a module, and writes it in that version.
+//! Finds the lowest PTX version that can express a module.
+
+use std::collections::BTreeSet;
 
 use offload_linker::{ErrorKind, STATED_PTX_VERSION, Workspace};
-use offload_llvm::{Module, Output, Variable, builtins};
-use offload_targets::demangle;
+use offload_llvm::{Function, Instruction, Module, Opcode, Type, TypeKind, Value, Variable, builtins};
 use offload_targets::nvptx::{PtxVersion, Sm, Suffix};
-use rustc_hash::FxHashMap;
 
-use crate::unit::{Compiled, Compiler, Failure};
+use super::probe;
+use crate::unit::{Compiler, Failure};
 
-/// The version that the module's builtins and inline assembly need, or an error for each that the target lacks.
-pub(super) fn needed(module: &Module, sm: Sm, chosen: Option<PtxVersion>) -> Result<PtxVersion, Failure> {
-    // Clang's table knows no family targets; they have at most what the same sm with `a` has.
-    let listed_as = if sm.suffix() == Suffix::Family { format!("sm_{}a", sm.number()) } else { sm.to_string() };
-    let versions = || PtxVersion::all().filter(|&version| version >= sm.min_ptx_version());
-    let (mut needed, mut lacking) = (chosen.unwrap_or(sm.min_ptx_version()), Vec::new());
-    for function in module.functions() {
-        if let Some(builtins::Builtin { name, needs }) = builtins::behind(function).filter(|_| function.is_used()) {
-            let holds = |version: &PtxVersion| {
-                builtins::holds(needs, |it| it == listed_as || it == format!("ptx{}", version.0))
-            };
-            let oldest_sm =
-                needs.split(['(', '|', ',', ')']).find(|word| word.starts_with("sm_")).unwrap_or("another sm");
-            match (versions().find(holds), chosen) {
-                (None, _) => {
-                    lacking.push((function.name().into(), format!("{sm} lacks {name}, which needs {oldest_sm}")))
-                }
-                (Some(version), Some(chosen)) if version > chosen => {
-                    lacking.push((
-                        function.name().into(),
-                        format!("{name} needs PTX {version}, but PTX {chosen} was asked for"),
-                    ));
-                }
-                (Some(version), _) => needed = needed.max(version),
-            }
-        }
-    }
-    if lacking.is_empty() { Ok(needed) } else { Err(Failure::Uses(ErrorKind::Unsupported, lacking)) }
+/// Kernel parameters beyond this many bytes need PTX 8.1.
+const MAX_OLD_PARAMETER_BYTES: u64 = 4096;
+
+/// LLVM's number for the widest synchronization scope.
+const SYSTEM_SCOPE: u32 = 1;
+
+/// Something in a module that not every PTX version has.
+struct Need {
+    /// The global to show the path to.
+    global: String,
+    what: String,
+    /// Or else why no version will do for this GPU.
+    version: Result<PtxVersion, String>,
 }
 
-/// Nothing can be read out of inline assembly, so it is taken to need the version that it was compiled for.
-pub(super) fn needed_by_assembly(module: &Module) -> Option<PtxVersion> {
-    let with_assembly = module.definitions().filter(|it| it.calls().any(|call| call.target().is_inline_assembly()));
-    let stated =
-        with_assembly.filter_map(|function| function.attributes().string(STATED_PTX_VERSION)?.parse().ok()).max()?;
+/// Nothing can be read out of inline assembly, so it is taken to need the version that its function was compiled
+/// for. This puts that version on the assembly itself, where it outlasts inlining.
+pub(super) fn label_assembly(module: &Module) {
+    for function in module.definitions() {
+        let Some(stated) = function.attributes().string(STATED_PTX_VERSION) else { continue };
+        let label = module.context().string_attribute(STATED_PTX_VERSION, &stated);
+        function.calls().filter(|it| it.target().is_inline_assembly()).for_each(|it| it.attributes().add(label));
+    }
+}
+
+/// The version to write, or an error for each thing that the GPU or the version that was asked for lacks.
+pub(super) fn choose(compiler: &Compiler, module: &Module, workspace: &mut Workspace) -> Result<PtxVersion, Failure> {
+    let (sm, asked) = (super::sm(compiler.job.target)?, compiler.job.options.ptx_version);
+    let (mut needs, mut for_assembly) = (Vec::new(), sm.min_ptx_version());
+    let mut note = |global: &str, what: &str, version| {
+        needs.push(Need { global: global.into(), what: what.into(), version });
+    };
+    for function in module.functions().filter(|function| function.is_used() || !function.is_declaration()) {
+        let name = function.name();
+        if let Some(builtin) = builtins::behind(function) {
+            note(&name, builtin.name, for_builtin(builtin.needs, sm));
+        } else if name.starts_with("llvm.nvvm.") && !builtins::has_nvvm_builtin(function) {
+            let samples: BTreeSet<_> = function.call_sites().into_iter().filter_map(probe::sample).collect();
+            let level = compiler.linked.settings.level;
+            // If no version will do, code generation says so.
+            let versions = samples.into_iter().filter_map(|it| probe::lowest_version(it, sm, level, workspace));
+            versions.max().into_iter().for_each(|version| note(&name, &name, Ok(version)));
+        }
+        let mut features = BTreeSet::from_iter(of_function(module, function));
+        for instruction in function.instructions() {
+            features.extend(of_instruction(instruction));
+            for_assembly = for_assembly.max(of_assembly(instruction).unwrap_or(for_assembly));
+        }
+        features.into_iter().for_each(|(what, version)| note(&name, what, Ok(PtxVersion(version))));
+    }
+    for variable in module.variables().filter(|&variable| has_unaligned_address(module, variable)) {
+        note(&variable.name(), "an address in a packed initializer", Ok(PtxVersion(71)));
+    }
+    module.aliases().for_each(|alias| note(&alias.name(), "an alias", Ok(PtxVersion(63))));
+
+    let complaint = |Need { global, what, version }: &Need| {
+        let message = match (version, asked) {
+            (Err(other), _) => format!("{sm} lacks {what}, which needs {other}"),
+            (&Ok(version), Some(asked)) if version > asked => {
+                format!("{what} needs PTX {version}, but PTX {asked} was asked for")
+            }
+            _ => return None,
+        };
+        Some((global.clone(), message))
+    };
+    let lacking: Vec<_> = needs.iter().filter_map(complaint).collect();
+    if !lacking.is_empty() {
+        return Err(Failure::Uses(ErrorKind::Unsupported, lacking));
+    }
+    Ok(asked.unwrap_or_else(|| needs.into_iter().flat_map(|need| need.version).fold(for_assembly, PtxVersion::max)))
+}
+
+/// The lowest version in which one of clang's feature expressions holds, or else the first GPU that it names.
+fn for_builtin(expression: &str, sm: Sm) -> Result<PtxVersion, String> {
+    // Clang's table knows no family targets; they have at most what the same sm with `a` has.
+    let listed_as = if sm.suffix() == Suffix::Family { format!("sm_{}a", sm.number()) } else { sm.to_string() };
+    let holds = |version: &PtxVersion| {
+        let feature = format!("ptx{}", version.0);
+        builtins::holds(expression, |it| it == listed_as || it == feature)
+    };
+    let first_sm = || expression.split(['(', '|', ',', ')']).find(|word| word.starts_with("sm_"));
+    let mut versions = PtxVersion::all().filter(|&version| version >= sm.min_ptx_version());
+    versions.find(holds).ok_or_else(|| first_sm().unwrap_or("another sm").to_owned())
+}
+
+fn of_assembly(instruction: Instruction) -> Option<PtxVersion> {
+    let call = instruction.as_call().filter(|call| call.target().is_inline_assembly())?;
+    let stated: PtxVersion = call.attributes().string(STATED_PTX_VERSION)?.parse().ok()?;
     PtxVersion::all().filter(|&version| version <= stated).max()
 }
 
-/// No table lists all that the back end needs a newer version for, so if it refuses, it is asked about the others.
-pub(super) fn emit(
-    compiler: &Compiler,
-    module: &Module,
-    workspace: &mut Workspace,
-    unit: &mut Compiled,
-) -> Result<(), Failure> {
-    let settings = &compiler.linked.settings;
-    let mut emit_as = |module: &Module, version: PtxVersion| {
-        let machine = workspace.machine(
-            settings.target.triple(),
-            &settings.target.processor(),
-            &format!("+ptx{}", version.0),
-            settings.level,
-        );
-        let skip = std::env::var("SKIP").unwrap_or_default();
-        machine.emit(module, Output::Assembly, |pass| !skip.split(',').any(|it| !it.is_empty() && it == pass))
+fn of_function(module: &Module, function: Function) -> Option<(&'static str, u32)> {
+    let end_of = |start: u64, (position, parameter): (usize, Value)| {
+        let attributes = function.attributes().of_parameter(position);
+        let ty = attributes.get("byval").and_then(|it| it.as_type()).unwrap_or(parameter.ty());
+        start.next_multiple_of(module.align_of(ty)).saturating_add(module.size_of(ty)).min(u32::MAX.into())
     };
-    let is_open = compiler.job.options.ptx_version.is_none();
-    let lowest =
-        PtxVersion(unit.ptx_version).max(needed_by_assembly(module).filter(|_| is_open).unwrap_or(PtxVersion(0)));
-    let is_plain = |it: &offload_llvm::Function| is_in_every_version(&it.name());
-    let spare = (is_open && !module.functions().filter(|it| it.is_intrinsic()).all(|it| is_plain(&it))
-        || is_open && has_dynamic_stack(module))
-    .then(|| module.to_bitcode());
-    let refusal = match emit_as(module, lowest) {
-        Ok(code) => return Ok((unit.code, unit.ptx_version) = (code, lowest.0)),
-        Err(refusal) => refusal,
-    };
-    let Some(spare) = spare.map(std::sync::Arc::<[u8]>::from) else { return Err(refusal.into()) };
-    let mut attempt = |version| {
-        let module = offload_llvm::Context::default().open_bitcode(spare.clone())?;
-        module.definitions().try_for_each(|function| module.read_body(function))?;
-        emit_as(&module, version)
-    };
-    let newer: Vec<_> = PtxVersion::all().filter(|&version| version > lowest).collect();
-    newer.last().map_or(Err(refusal), |&newest| attempt(newest))?;
-    let version = newer[newer.partition_point(|&version| attempt(version).is_err()).min(newer.len() - 1)];
-    (unit.code, unit.ptx_version) = (attempt(version)?, version.0);
-    Ok(())
-}
-
-/// Whether an intrinsic is common and old enough that keeping a spare copy of the module for it would be a waste.
-fn is_in_every_version(name: &str) -> bool {
-    let common = ["read.ptx.sreg.tid", "read.ptx.sreg.ntid", "read.ptx.sreg.ctaid", "read.ptx.sreg.nctaid"];
-    name.strip_prefix("llvm.nvvm.")
-        .map_or(!name.starts_with("llvm.stack"), |rest| common.iter().any(|it| rest.starts_with(it)))
-}
-
-fn has_dynamic_stack(module: &Module) -> bool {
-    let is_dynamic =
-        |it: offload_llvm::Instruction| it.opcode() == offload_llvm::Opcode::LLVMAlloca && !it.operand(0).is_constant();
-    module.definitions().flat_map(|function| function.instructions()).any(is_dynamic)
-}
-
-/// PTX declares a variable before its use, so it cannot have two whose values hold each other's addresses.
-pub(super) fn refuse_cycles(module: &Module) -> Result<(), Failure> {
-    let uses = |variable: Variable| -> Vec<Variable> {
-        variable
-            .initializer()
-            .into_iter()
-            .flat_map(crate::trace::globals_in)
-            .filter_map(|it| it.as_variable())
-            .collect()
-    };
-    let mut is_finished = FxHashMap::default();
-    for start in module.variables() {
-        let mut path = vec![(start, uses(start))];
-        is_finished.entry(start).or_insert(false);
-        while let Some((variable, pending)) = path.last_mut() {
-            let Some(next) = pending.pop() else {
-                is_finished.insert(*variable, true);
-                path.pop();
-                continue;
-            };
-            match is_finished.get(&next) {
-                Some(true) => {}
-                None => {
-                    is_finished.insert(next, false);
-                    path.push((next, uses(next)));
-                }
-                Some(false) => {
-                    let cycle = path.iter().map(|step| step.0).skip_while(|&it| it != next).chain([next]);
-                    let cycle = cycle.map(|it| demangle(&it.name())).collect::<Vec<_>>().join(" -> ");
-                    let message =
-                        format!("PTX cannot express variables whose initializers refer to each other: {cycle}");
-                    return Err(Failure::In { kind: ErrorKind::Unsupported, function: next.name().into(), message });
-                }
-            }
-        }
+    if function.is_intrinsic() {
+        function.name().starts_with("llvm.stack").then_some(("a stack of variable size", 73))
+    } else if function.attributes().string("nvvm.blocksareclusters").is_some() {
+        Some(("a launch that counts clusters", 90))
+    } else if function.is_kernel() && function.parameters().enumerate().fold(0, end_of) > MAX_OLD_PARAMETER_BYTES {
+        Some(("a kernel with over 4096 bytes of parameters", 81))
+    } else {
+        None
     }
-    Ok(())
+}
+
+fn of_instruction(instruction: Instruction) -> Option<(&'static str, u32)> {
+    let is_wide = |value: Value| matches!(value.ty().kind(), TypeKind::Int { bits: 128 });
+    match instruction.opcode() {
+        Opcode::LLVMAlloca if !instruction.is_static_alloca() => Some(("a stack of variable size", 73)),
+        _ if instruction.sync_scope().is_some() && instruction.operands().chain([instruction.value()]).any(is_wide) => {
+            Some(("a 128-bit atomic", if instruction.sync_scope() == Some(SYSTEM_SCOPE) { 84 } else { 83 }))
+        }
+        _ => None,
+    }
+}
+
+/// LLVM writes an initializer with addresses as 64-bit words if it can, and else as bytes.
+fn has_unaligned_address(module: &Module, variable: Variable) -> bool {
+    let Some(value) = variable.initializer().filter(|_| !variable.name().starts_with("llvm.")) else { return false };
+    let is_aggregate = |ty: Type| matches!(ty.kind(), TypeKind::Struct { .. } | TypeKind::Array { .. });
+    let mut pending = vec![(value, module.size_of(value.ty()) % 8 == 0)];
+    while let Some((value, is_aligned)) = pending.pop() {
+        if !is_aggregate(value.ty()) {
+            if !is_aligned && !crate::trace::globals_in(value).is_empty() {
+                return true;
+            }
+            continue;
+        }
+        let is_struct = matches!(value.ty().kind(), TypeKind::Struct { .. });
+        pending.extend(value.operands().zip(0..).map(|(part, index)| {
+            let offset = if is_struct {
+                module.offset_of(value.ty(), index)
+            } else {
+                module.size_of(part.ty()) * u64::from(index)
+            };
+            (part, is_aligned && offset % 8 == 0)
+        }));
+    }
+    false
 }

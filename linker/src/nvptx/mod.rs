@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use offload_llvm::{Function, Module};
+use offload_llvm::{Builder, Function, Module, Opcode};
 use offload_targets::Target;
-use offload_targets::nvptx::WARP_SIZE;
+use offload_targets::nvptx::{PtxVersion, WARP_SIZE};
 
 use crate::libraries::Search;
 use crate::math::MathUse;
@@ -17,6 +17,14 @@ pub(crate) const ANNOTATIONS: &str = "nvvm.annotations";
 pub(crate) const SYNC_SCOPES: [&str; 3] = ["block", "device", "subgroup"];
 /// The attribute in which a function keeps the PTX version that it was compiled for. Only inline assembly needs it.
 pub const STATED_PTX_VERSION: &str = "offload-ptx-version";
+
+/// Reflect keys that must agree with the code around them, and the option that sets both.
+const DERIVED_KEYS: [(&str, &str); 4] = [
+    ("__CUDA_ARCH", "--arch"),
+    ("__CUDA_FTZ", "--flush-denormals"),
+    ("__CUDA_PREC_SQRT", "--approx-sqrt"),
+    ("__CUDA_PREC_DIV", "--fast-math"),
+];
 
 pub(crate) struct Nvptx;
 
@@ -68,6 +76,13 @@ impl VendorRules for Nvptx {
         if version < lowest {
             return Err(ErrorKind::Options.error(format!("{target} needs PTX {lowest} or later, not {version}")));
         }
+        if !PtxVersion::all().any(|known| known == version) {
+            let known: Vec<_> = PtxVersion::all().filter(|&it| it >= lowest).map(|it| it.to_string()).collect();
+            return Err(ErrorKind::Options.error(format!("cannot write PTX {version}: use {}", known.join(", "))));
+        }
+        if let Some((key, option)) = DERIVED_KEYS.iter().find(|(key, _)| options.reflect.contains_key(*key)) {
+            return Err(ErrorKind::Options.error(format!("the reflect key {key} follows {option}; set that instead")));
+        }
         let features = format!("+ptx{}", version.0);
         Ok(Settings { target, level, features, wave_size: WARP_SIZE, code_object_version: 0 })
     }
@@ -90,6 +105,7 @@ impl VendorRules for Nvptx {
     }
 
     fn complete(&self, module: &Module, _settings: &Settings, numerics: Numerics) {
+        expand_rounding_to_integers(module);
         let approximate = numerics.approx_sqrt.or(numerics.fast_math) == Some(true);
         let keys = [
             ("__CUDA_FTZ", numerics.flush_denormals == Some(true)),
@@ -99,6 +115,24 @@ impl VendorRules for Nvptx {
         // The finalizer answers `__nvvm_reflect` from these.
         for (key, on) in keys {
             module.add_flag(key, module.context().int_type(32).int(on.into()));
+        }
+    }
+}
+
+/// The back end wants a C library for `llvm.lround` and its kin, though it can round and it can convert.
+fn expand_rounding_to_integers(module: &Module) {
+    for intrinsic in module.functions().collect::<Vec<_>>() {
+        let rounding = match intrinsic.intrinsic_name().as_deref() {
+            Some("llvm.lround" | "llvm.llround") => "round",
+            Some("llvm.lrint" | "llvm.llrint") => "rint",
+            _ => continue,
+        };
+        let name = format!("llvm.{rounding}.{}", intrinsic.name().rsplit('.').next().unwrap_or_default());
+        for call in intrinsic.call_sites() {
+            let (builder, x) = (Builder::before(*call), call.operand(0));
+            let round = module.declare(&name, x.ty(), &[x.ty()]);
+            let rounded = builder.call_as(round.value_type(), round, &[x]);
+            call.replace(builder.cast(Opcode::LLVMFPToSI, rounded.value(), call.ty()));
         }
     }
 }

@@ -110,9 +110,9 @@ impl Toolkit {
 
     /// Compiles the whole program that [`merge_ptx`](super::merge_ptx) makes of `units`.
     ///
-    /// It keeps as many cores busy as rayon's current pool has threads, and gives the same bytes for any number.
+    /// It keeps about as many cores busy as rayon's current pool has threads, and gives the same bytes for any number.
     pub fn cubin(&self, units: &[&str], internal: &BTreeSet<String>, options: CubinOptions) -> Result<Cubin, Error> {
-        let threads = rayon::current_num_threads();
+        let threads = threads_for_each_of(1);
         if let [only] = units {
             return self.ptxas(only, options, None, threads);
         }
@@ -131,8 +131,7 @@ impl Toolkit {
         internal: &BTreeSet<String>,
         options: CubinOptions,
     ) -> Result<Cubin, Error> {
-        let threads = rayon::current_num_threads() / groups.len();
-        let compile = |group| self.ptxas(&join::join(group, internal)?, options, Some("-ewp"), threads);
+        let compile = |group| self.ptxas(&join::join(group, internal)?, options, Some("-ewp"), 1);
         // Bridging starts the groups in order, so the largest is not left for last.
         let mut parts: Vec<_> =
             groups.iter().enumerate().par_bridge().map(|(at, group)| (at, compile(group))).collect();
@@ -159,7 +158,7 @@ impl Toolkit {
         if inputs.is_empty() {
             return Err(Error::NoInputs);
         }
-        let threads = rayon::current_num_threads() / inputs.len();
+        let threads = threads_for_each_of(inputs.len());
         let parts: Vec<_> = (inputs.par_iter())
             .map(|input| Ok((input.name.to_owned(), self.relocatable_cubin(input, options, threads)?)))
             .collect();
@@ -220,7 +219,7 @@ impl Toolkit {
         }
         arguments.extend(mode.map(String::from));
         if self.help.contains("--split-compile") {
-            arguments.push(format!("--split-compile={}", threads.clamp(1, MAX_PTXAS_THREADS)));
+            arguments.push(format!("--split-compile={threads}"));
         }
 
         let scratch = Scratch::new(&self.bin)?;
@@ -257,6 +256,11 @@ impl Toolkit {
         cubin.warnings.splice(..0, parts.into_iter().flat_map(|(_, part)| part.warnings));
         Ok(cubin)
     }
+}
+
+/// ptxas orders some sections in one way on one thread and in another on several, so it never gets just one here.
+fn threads_for_each_of(runs: usize) -> usize {
+    (rayon::current_num_threads() / runs).clamp(2, MAX_PTXAS_THREADS)
 }
 
 /// Collects the output and the messages of a tool that has run.

@@ -1,12 +1,12 @@
 //! Cubins. NVIDIA does not document the `.nv.*` sections; the tests hold them against what `ptxas -v` prints.
 
 use goblin::elf::header::{EI_ABIVERSION, EM_CUDA, ET_REL};
-use goblin::elf::sym::{STT_FUNC, STT_OBJECT};
+use goblin::elf::sym::{STB_WEAK, STT_FUNC, STT_OBJECT};
 use offload_targets::nvptx::{Sm, Usage, WARP_SIZE};
 use rustc_hash::FxHashMap;
 
 use super::call_graph::{CallGraph, INDIRECT};
-use super::{argument, argument_size};
+use super::{NvptxSymbols, argument, argument_size};
 use crate::elf::{File, Symbol, slice, words};
 use crate::{Argument, Error, Format, ImageReport, KernelReport, Variable};
 
@@ -110,6 +110,21 @@ pub(crate) fn read_cubin(bytes: &[u8], labelled: Option<Sm>) -> Result<ImageRepo
         variables: from_source().filter(is_variable).map(variable).collect(),
         imports: from_source().filter(|symbol| symbol.is_import()).map(|symbol| symbol.name.to_owned()).collect(),
     })
+}
+
+pub(super) fn symbols(bytes: &[u8]) -> Result<NvptxSymbols, Error> {
+    let file = File::parse(bytes, Format::Cubin)?;
+    let mut found = NvptxSymbols { target: target(&file, None), ..NvptxSymbols::default() };
+    for symbol in file.symbols(&file.elf.syms, &file.elf.strtab)?.iter().filter(|it| !it.name.starts_with(".nv.")) {
+        let list = match () {
+            _ if symbol.is_import() => &mut found.undefined,
+            _ if !symbol.is_export() => continue,
+            _ if symbol.entry.st_bind() == STB_WEAK => &mut found.weak,
+            _ => &mut found.strong,
+        };
+        list.push(symbol.name.to_owned());
+    }
+    Ok(found)
 }
 
 fn target(file: &File, labelled: Option<Sm>) -> String {

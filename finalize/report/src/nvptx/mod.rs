@@ -8,7 +8,25 @@ mod tokens;
 pub(crate) use cubin::read_cubin;
 pub(crate) use ptx::read_ptx;
 
-use crate::Argument;
+use crate::{Argument, Error, Format};
+
+/// What PTX or a cubin offers to a link, and needs from it.
+#[derive(Default)]
+#[expect(missing_docs, reason = "the names are ld's")]
+pub struct NvptxSymbols {
+    pub target: String,
+    pub strong: Vec<String>,
+    pub weak: Vec<String>,
+    pub undefined: Vec<String>,
+}
+
+/// Reads the symbols of PTX or of a relocatable cubin.
+pub fn nvptx_symbols(bytes: &[u8]) -> Result<NvptxSymbols, Error> {
+    match bytes.starts_with(goblin::elf::header::ELFMAG) {
+        true => cubin::symbols(bytes),
+        false => ptx::symbols(bytes).map_err(|problem| Format::Ptx.malformed(problem)),
+    }
+}
 
 /// NVIDIA's formats do not tell a pointer from any other value.
 fn argument(offset: u64, size: u64) -> Argument {

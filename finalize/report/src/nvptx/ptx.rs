@@ -5,23 +5,29 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::call_graph::{CallGraph, INDIRECT, Marks};
 use super::tokens::Tokens;
-use super::{argument, argument_size};
+use super::{NvptxSymbols, argument, argument_size};
 use crate::{Argument, Error, Format, ImageReport, KernelReport, Service, Variable};
 
 /// The steps that summing shared memory may take for each byte of the text. Past that, sizes are left unknown.
 const STEPS_PER_BYTE: usize = 4;
 
 pub(crate) fn read_ptx(bytes: &[u8]) -> Result<ImageReport, Error> {
-    let mut module = Module {
-        tokens: Tokens(bytes),
-        version: None,
-        target: None,
-        symbols: vec![Symbol::default()],
-        numbers: FxHashMap::default(),
-        uses: Vec::new(),
-        kernels: Vec::new(),
-    };
-    module.parse().and_then(|()| module.report(bytes.len())).map_err(|problem| Format::Ptx.malformed(problem))
+    Module::read(bytes).and_then(|module| module.report(bytes.len())).map_err(|problem| Format::Ptx.malformed(problem))
+}
+
+pub(super) fn symbols(bytes: &[u8]) -> Result<NvptxSymbols, String> {
+    let module = Module::read(bytes)?;
+    let mut found = NvptxSymbols { target: module.sm()?, ..NvptxSymbols::default() };
+    for symbol in module.symbols.iter().filter(|symbol| symbol.class != Class::Shared || symbol.size > 0) {
+        let list = match symbol.linkage {
+            b".extern" => &mut found.undefined,
+            b".weak" | b".common" if symbol.defined => &mut found.weak,
+            b".visible" if symbol.defined => &mut found.strong,
+            _ => continue,
+        };
+        list.push(symbol.name.to_owned());
+    }
+    Ok(found)
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -38,6 +44,8 @@ enum Class {
 struct Symbol<'a> {
     name: &'a str,
     class: Class,
+    /// The word before its declaration.
+    linkage: &'a [u8],
     defined: bool,
     size: u64,
     alignment: u64,
@@ -56,20 +64,37 @@ struct Module<'a> {
 }
 
 impl<'a> Module<'a> {
+    fn read(bytes: &'a [u8]) -> Result<Self, String> {
+        let mut module = Module {
+            tokens: Tokens(bytes),
+            version: None,
+            target: None,
+            symbols: vec![Symbol::default()],
+            numbers: FxHashMap::default(),
+            uses: Vec::new(),
+            kernels: Vec::new(),
+        };
+        module.parse().map(|()| module)
+    }
+
+    fn sm(&self) -> Result<String, String> {
+        Ok(self.target.ok_or("it has no `.target`")?.replace("compute_", "sm_"))
+    }
+
     fn parse(&mut self) -> Result<(), String> {
-        let mut external = false;
+        let mut linkage = [].as_slice();
         while let Some(token) = self.tokens.next() {
             match token {
                 b".version" => self.version = Some(self.name()?),
                 b".target" => self.parse_target()?,
-                b".entry" => self.parse_function(Class::Kernel)?,
-                b".func" => self.parse_function(Class::Function)?,
-                b".global" | b".const" => self.parse_variables(Class::Data, external, None)?,
-                b".shared" => self.parse_variables(Class::Shared, external, None)?,
+                b".entry" => self.parse_function(Class::Kernel, linkage)?,
+                b".func" => self.parse_function(Class::Function, linkage)?,
+                b".global" | b".const" => self.parse_variables(Class::Data, linkage, None)?,
+                b".shared" => self.parse_variables(Class::Shared, linkage, None)?,
                 b".alias" => self.parse_alias()?,
                 _ => {}
             }
-            external = token == b".extern";
+            linkage = token;
         }
         Ok(())
     }
@@ -107,14 +132,15 @@ impl<'a> Module<'a> {
 
     fn parse_alias(&mut self) -> Result<(), String> {
         let name = self.name()?;
-        let alias = self.declare(Symbol { name, defined: true, ..Symbol::default() });
+        let linkage = self.numbers.get(name.as_bytes()).map_or(&[][..], |&prototype| self.symbols[prototype].linkage);
+        let alias = self.declare(Symbol { name, linkage, defined: true, ..Symbol::default() });
         self.tokens.take_if(b",");
         let function = self.next()?;
         self.uses.extend(self.numbers.get(function).map(|&function| (alias, function)));
         Ok(())
     }
 
-    fn parse_function(&mut self, class: Class) -> Result<(), String> {
+    fn parse_function(&mut self, class: Class, linkage: &'a [u8]) -> Result<(), String> {
         if self.tokens.take_if(b".attribute") {
             self.tokens.skip_parentheses();
             self.tokens.take_if(b")");
@@ -132,7 +158,7 @@ impl<'a> Module<'a> {
                 _ => {}
             }
         };
-        let function = self.declare(Symbol { name, class, defined, ..Symbol::default() });
+        let function = self.declare(Symbol { name, class, linkage, defined, ..Symbol::default() });
         if defined && class == Class::Kernel {
             let report = KernelReport {
                 name: name.to_owned(),
@@ -200,12 +226,13 @@ impl<'a> Module<'a> {
     }
 
     /// Reads a declaration of one or more variables, in `function` or else in the module.
-    fn parse_variables(&mut self, class: Class, external: bool, function: Option<usize>) -> Result<(), String> {
+    fn parse_variables(&mut self, class: Class, linkage: &'a [u8], function: Option<usize>) -> Result<(), String> {
         let (element_size, alignment) = self.parse_type()?;
         loop {
             let name = self.name()?;
             let size = self.parse_array(element_size);
-            let variable = Symbol { name, class, defined: !external, size, alignment, has_alloca: false };
+            let variable =
+                Symbol { name, class, linkage, defined: linkage != b".extern", size, alignment, has_alloca: false };
             if let Some(function) = function {
                 self.uses.push((function, self.symbols.len()));
                 self.symbols.push(variable);
@@ -232,7 +259,7 @@ impl<'a> Module<'a> {
             match token {
                 b"{" => depth += 1,
                 b"}" => depth -= 1,
-                b".shared" => self.parse_variables(Class::Shared, previous == b".extern", Some(function))?,
+                b".shared" => self.parse_variables(Class::Shared, previous, Some(function))?,
                 b"call" | b"call.uni" => {
                     self.tokens.skip_parentheses();
                     self.tokens.take_if(b",");
@@ -260,7 +287,7 @@ impl<'a> Module<'a> {
     }
 
     fn report(self, size: usize) -> Result<ImageReport, String> {
-        let symbols = &self.symbols;
+        let (target, symbols) = (self.sm()?, &self.symbols);
         let graph = CallGraph::new(symbols.len(), self.uses);
         let undefined =
             |number: usize, class| number != INDIRECT && !symbols[number].defined && symbols[number].class == class;
@@ -287,7 +314,7 @@ impl<'a> Module<'a> {
         let named = || symbols.iter().skip(1).filter(|symbol| symbol.class != Class::Shared);
         let variables = named().filter(|symbol| symbol.defined && symbol.class == Class::Data);
         Ok(ImageReport {
-            target: self.target.ok_or("it has no `.target`")?.replace("compute_", "sm_"),
+            target,
             format: Format::Ptx,
             version: Some(self.version.ok_or("it has no `.version`")?.to_owned()),
             size: size as u64,

@@ -1,0 +1,65 @@
+//! Gives a module the names that PTX can have.
+
+use std::borrow::Cow;
+
+use offload_llvm::{Linkage, Module, Visibility};
+use offload_targets::demangle;
+
+/// Each character that PTX forbids becomes `_$_`, as LLVM does it for local names.
+pub(super) fn legal(name: &str) -> Cow<'_, str> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_$".contains(c);
+    let starts_badly = name.starts_with(|c: char| c.is_ascii_digit()) || ["_", "$", "WARP_SZ"].contains(&name);
+    match name.chars().all(is_allowed) && !starts_badly {
+        true => name.into(),
+        false => format!("{}{}", if starts_badly { "_$_" } else { "" }, name.replace(|c| !is_allowed(c), "_$_")).into(),
+    }
+}
+
+/// The names that units share are legal already. LLVM mends some of the others, but not all.
+pub(super) fn legalize_locals(module: &Module) {
+    let globals = module.functions().map(|it| *it).chain(module.variables().map(|it| *it));
+    for global in globals.filter(|it| matches!(it.linkage(), Linkage::Internal | Linkage::Private)) {
+        if let Cow::Owned(name) = legal(&global.name()) {
+            global.set_name(&name);
+        }
+    }
+}
+
+/// Only a function can have a second name in PTX. Returns a warning for each exported name that is lost.
+pub(super) fn resolve_variable_aliases(module: &Module) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for alias in module.aliases().filter(|it| it.aliasee().strip_casts().as_function().is_none()).collect::<Vec<_>>() {
+        if alias.linkage() == Linkage::External {
+            let name = demangle(&alias.name());
+            warnings.push(format!("PTX has no aliases of variables, so the host cannot look up {name}"));
+        }
+        alias.replace_with(alias.aliasee());
+        alias.set_linkage(Linkage::Internal, Visibility::Default);
+    }
+    warnings
+}
+
+/// LLVM numbers calls through the life of a target machine, so the numbers would tell what it compiled before. Each
+/// call has a scope of its own, in which its prototype needs no number.
+pub(super) fn forget_call_numbers(ptx: &str) -> String {
+    let (mut text, mut prototype) = (String::with_capacity(ptx.len()), None);
+    for line in ptx.split_inclusive('\n') {
+        match line.strip_prefix("\t{ // callseq ") {
+            Some(numbers) => {
+                prototype = numbers.split(',').next().map(|number| format!("prototype_{number}"));
+                text.push_str("\t{\n");
+            }
+            None if line.starts_with("\t} // callseq ") => {
+                prototype = None;
+                text.push_str("\t}\n");
+            }
+            None => match &prototype {
+                Some(name) if line.contains(".callprototype") || line.ends_with(&format!(", {name};\n")) => {
+                    text.push_str(&line.replace(name, "$L__prototype"));
+                }
+                _ => text.push_str(line),
+            },
+        }
+    }
+    text
+}

@@ -1,0 +1,57 @@
+//! Asks the back end which PTX version an intrinsic needs, where clang's table of builtins does not say.
+//!
+//! LLVM has this only in its selection patterns, so a function with one call is compiled, once in a process.
+
+use std::sync::Mutex;
+
+use offload_linker::Workspace;
+use offload_llvm::{Call, Context, Machine, Output};
+use offload_targets::Target;
+use offload_targets::nvptx::{PtxVersion, Sm};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+pub(super) fn machine(workspace: &mut Workspace, sm: Sm, version: PtxVersion, level: u8) -> &Machine {
+    workspace.machine(Target::Nvptx(sm).triple(), &sm.to_string(), &format!("+ptx{}", version.0), level)
+}
+
+/// A module that makes the same call, on parameters where it can.
+pub(super) fn sample(call: Call) -> Option<String> {
+    let (callee, mut parameters, mut arguments) = (call.callee()?, Vec::new(), Vec::new());
+    for (position, argument) in call.arguments().enumerate() {
+        let variable = format!("{} %a{position}", argument.ty());
+        arguments.push(match callee.attributes().of_parameter(position).has("immarg") {
+            true => format!("{} {}", argument.ty(), argument.as_int()?),
+            false => variable.clone(),
+        });
+        parameters.push(variable);
+    }
+    let (result, name) = (call.ty().to_string(), callee.intrinsic_name()?);
+    let (keep, kept) = if result == "void" { ("", "") } else { ("%result = ", "%result") };
+    let (parameters, arguments) = (parameters.join(", "), arguments.join(", "));
+    Some(format!("define {result} @f({parameters}) {{ {keep}call {result} @{name}({arguments}) ret {result} {kept} }}"))
+}
+
+/// The lowest version in which a [`sample`] compiles, if any.
+pub(super) fn lowest_version(sample: String, sm: Sm, level: u8, workspace: &mut Workspace) -> Option<PtxVersion> {
+    type Answers = FxHashMap<(String, Sm), Option<PtxVersion>>;
+    static ANSWERS: Mutex<Answers> = Mutex::new(Answers::with_hasher(FxBuildHasher));
+    // Nobody waits for the lock, since a fork can leave it held for ever.
+    let key = (sample, sm);
+    if let Some(known) = ANSWERS.try_lock().ok().and_then(|answers| answers.get(&key).copied()) {
+        return known;
+    }
+    let mut compiles = |version| {
+        let machine = machine(workspace, sm, version, level);
+        Context::parse_text(&*key.0).is_ok_and(|module| {
+            machine.adopt(&module);
+            machine.emit(&module, Output::Assembly, |_| true).is_ok()
+        })
+    };
+    let newer: Vec<_> = PtxVersion::all().filter(|&version| version > sm.min_ptx_version()).collect();
+    let lowest = match compiles(sm.min_ptx_version()) {
+        true => Some(sm.min_ptx_version()),
+        false => newer.get(newer.partition_point(|&version| !compiles(version))).copied(),
+    };
+    ANSWERS.try_lock().iter_mut().for_each(|answers| _ = answers.insert(key.clone(), lowest));
+    lowest
+}
