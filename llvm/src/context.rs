@@ -117,6 +117,7 @@ impl Context {
     /// Reads bitcode, all but the bodies of its functions: see [`Module::read_body`].
     pub fn open_bitcode(&self, bitcode: Arc<[u8]>) -> Result<Module, Error> {
         let mut raw = null_mut();
+        crate::crash::about_to_read(bitcode.len());
         self.call(|error| unsafe { ffi::offload_open_bitcode(self.raw(), Slice::of(&bitcode), &mut raw, error) })?;
         Ok(Module::own(self, raw, Some(bitcode)))
     }
@@ -126,6 +127,7 @@ impl Context {
         let (context, mut text, mut raw) = (Self::default(), text.into(), null_mut());
         let size = text.len();
         text.push(0);
+        crate::crash::about_to_read(size);
         // The parser finds local values by name.
         unsafe { LLVMContextSetDiscardValueNames(context.raw(), 0) };
         context.call(|error| unsafe {

@@ -1,12 +1,36 @@
-//! Turns a crash inside LLVM into a message and exit status 1, for programs that ask for it.
+//! Turns a crash or a runaway inside LLVM into a message and exit status 1, for programs that ask for it.
 //!
-//! Damaged bitcode can make LLVM's reader touch wild memory, and no handler of LLVM's sees that. The library only
-//! notes what each thread is doing; a signal handler is set by [`report_and_exit`] alone.
+//! Damaged bitcode can make LLVM's reader touch wild memory, loop, or fill a vector as long as a wrong count says, and
+//! no handler of LLVM's sees that. The library only notes what each thread is doing; signal handlers and timers are set
+//! by [`report_and_exit`] alone. Reading is held to an allowance that grows with the input. It counts the thread's own
+//! processor time and pages, so neither a busy machine nor another thread can use it up.
 
 use std::cell::Cell;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// The verb of the work that has an allowance.
+const READING: &str = "reading";
+/// Reading may take this much processor time, and a second more for each MiB.
+const MAX_READING_MILLISECONDS: usize = 3000;
+/// Reading may touch this much new memory, and `MAX_GROWTH` bytes more for each byte.
+const MAX_READING_MEMORY: usize = 512 << 20;
+const MAX_GROWTH: usize = 256;
+
+const TICK_MILLISECONDS: usize = 50;
+const TICK: libc::c_int = libc::SIGVTALRM;
+/// The smallest, so that faults never count for more memory than they took.
+const PAGE_SIZE: usize = 4096;
+
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static ACTIVITY: Cell<[*const str; 2]> = const { Cell::new(["working", ""]) };
+    /// The size of what LLVM is reading on this thread, or 0.
+    static INPUT_SIZE: Cell<usize> = const { Cell::new(0) };
+    /// The ticks of this reading, and the thread's page faults at the first of them.
+    static SPENT: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+    static HAS_TIMER: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs `work`, during which a crash is blamed on doing `verb` to `subject`.
@@ -14,29 +38,89 @@ pub fn during<T>(verb: &'static str, subject: &str, work: impl FnOnce() -> T) ->
     struct Restore([*const str; 2]);
     impl Drop for Restore {
         fn drop(&mut self) {
+            INPUT_SIZE.set(0);
             ACTIVITY.set(self.0);
         }
     }
+    INPUT_SIZE.set(0);
     let _restore = Restore(ACTIVITY.replace([verb, subject]));
     work()
 }
 
-/// From now on, a crash writes one line to standard error and ends the process with status 1.
+/// LLVM is about to read from an input of this size. If the activity is "reading", the rest of it has an allowance.
+pub(crate) fn about_to_read(size: usize) {
+    if !IS_WATCHING.load(Ordering::Relaxed) || unsafe { &*ACTIVITY.get()[0] } != READING {
+        return;
+    }
+    if !HAS_TIMER.replace(true) {
+        start_timer();
+    }
+    if INPUT_SIZE.get() == 0 {
+        SPENT.set((0, 0));
+    }
+    INPUT_SIZE.set(INPUT_SIZE.get().max(size));
+}
+
+/// From now on, a crash or a runaway writes one line to standard error and ends the process with status 1.
 pub fn report_and_exit() {
-    extern "C" fn handle(_: libc::c_int) {
-        let [verb, subject] = ACTIVITY.get().map(|text| unsafe { &*text });
-        for part in ["error: LLVM crashed or ran out of memory while ", verb, " ", subject, "\n"] {
-            unsafe { libc::write(libc::STDERR_FILENO, part.as_ptr().cast(), part.len()) };
-        }
-        unsafe { libc::_exit(1) }
+    extern "C" fn on_crash(_: libc::c_int) {
+        exit_with("LLVM crashed or ran out of memory")
     }
     for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP] {
-        unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            action.sa_sigaction = handle as *const () as usize;
-            // Rust gives each thread a spare stack, so a stack overflow is reported too.
-            action.sa_flags = libc::SA_ONSTACK;
-            libc::sigaction(signal, &action, std::ptr::null_mut());
+        handle(signal, on_crash);
+    }
+    handle(TICK, on_tick);
+    IS_WATCHING.store(true, Ordering::Relaxed);
+}
+
+fn handle(signal: libc::c_int, handler: extern "C" fn(libc::c_int)) {
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = handler as usize;
+        // Rust gives each thread a spare stack, so a stack overflow is reported too.
+        action.sa_flags = libc::SA_ONSTACK | libc::SA_RESTART;
+        libc::sigfillset(&mut action.sa_mask);
+        libc::sigaction(signal, &action, null_mut());
+    }
+}
+
+/// Has the kernel interrupt this thread as it uses the processor. Where it cannot, reading has no limit.
+fn start_timer() {
+    let tick = libc::timespec { tv_sec: 0, tv_nsec: TICK_MILLISECONDS as libc::c_long * 1_000_000 };
+    unsafe {
+        let (mut event, mut timer): (libc::sigevent, _) = (std::mem::zeroed(), null_mut());
+        event.sigev_notify = libc::SIGEV_THREAD_ID;
+        event.sigev_signo = TICK;
+        event.sigev_notify_thread_id = libc::gettid();
+        if libc::timer_create(libc::CLOCK_THREAD_CPUTIME_ID, &mut event, &mut timer) == 0 {
+            libc::timer_settime(timer, 0, &libc::itimerspec { it_interval: tick, it_value: tick }, null_mut());
         }
+    }
+}
+
+extern "C" fn on_tick(_: libc::c_int) {
+    let size @ 1.. = INPUT_SIZE.get() else { return };
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    unsafe { libc::getrusage(libc::RUSAGE_THREAD, &mut usage) };
+    let (faults, (ticks, at_first)) = (usage.ru_minflt as usize, SPENT.get());
+    let at_first = if ticks == 0 { faults } else { at_first };
+    SPENT.set((ticks + 1, at_first));
+    // Memory that is freed and taken again faults again, so the process's peak must bear the count out.
+    let memory = ((faults - at_first) * PAGE_SIZE).min(usage.ru_maxrss as usize * 1024);
+    if ticks * TICK_MILLISECONDS > MAX_READING_MILLISECONDS + (size >> 10) {
+        exit_with("the input is damaged or nested too deeply: LLVM passed the limit on time");
+    } else if memory > size.saturating_mul(MAX_GROWTH).saturating_add(MAX_READING_MEMORY) {
+        exit_with("the input is damaged: LLVM passed the limit on memory");
+    }
+}
+
+fn exit_with(cause: &str) -> ! {
+    let [verb, subject] = ACTIVITY.get().map(|text| unsafe { &*text });
+    // One call, so that the lines of two threads do not mix.
+    let parts = ["error: ", cause, " while ", verb, " ", subject, "\n"];
+    let parts = parts.map(|it| libc::iovec { iov_base: it.as_ptr().cast_mut().cast(), iov_len: it.len() });
+    unsafe {
+        libc::writev(libc::STDERR_FILENO, parts.as_ptr(), parts.len() as libc::c_int);
+        libc::_exit(1)
     }
 }

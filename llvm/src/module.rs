@@ -18,7 +18,7 @@ pub struct Module {
     raw: LLVMModuleRef,
     context: Context,
     /// What a lazily read module takes its bodies from.
-    _bitcode: Option<Arc<[u8]>>,
+    bitcode: Option<Arc<[u8]>>,
 }
 
 // SAFETY: as for its context.
@@ -34,7 +34,7 @@ impl Drop for Module {
 
 impl Module {
     pub(crate) fn own(context: &Context, raw: LLVMModuleRef, bitcode: Option<Arc<[u8]>>) -> Self {
-        Self { raw, context: context.clone(), _bitcode: bitcode }
+        Self { raw, context: context.clone(), bitcode }
     }
 
     pub(crate) fn raw(&self) -> LLVMModuleRef {
@@ -205,6 +205,7 @@ impl Module {
 
     /// Reads a function's body from the bitcode. A body that was dropped or moved away can be read again.
     pub fn read_body(&self, function: Function) -> Result<(), Error> {
+        crate::crash::about_to_read(self.bitcode.as_ref().map_or(0, |bitcode| bitcode.len()));
         self.context.call(|error| unsafe { ffi::offload_read_body(function.raw(), error) })
     }
 
