@@ -47,8 +47,9 @@ const LONGEST_QUOTE: usize = 120;
 /// The file, or a message that goes after its name.
 pub(super) fn parse(text: &str) -> Result<File, String> {
     let document = toml::Deserializer::parse(text).map_err(|error| {
-        // What a path from Windows or a forgotten quote comes to.
-        let advice = error.message().contains("escape").then(|| "write a path with / or in 'single quotes'".into());
+        // What the backslashes of a path from Windows come to.
+        let is_escape = ["escape", "unicode"].iter().any(|word| error.message().contains(word));
+        let advice = is_escape.then(|| "write a path with / or in 'single quotes'".into());
         describe(text, &error, error.message(), advice)
     })?;
     serde_path_to_error::deserialize(document).map_err(|error| {

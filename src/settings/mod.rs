@@ -9,10 +9,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use offload_linker::{ErrorKind, LibraryPaths, Options, Result};
-use offload_report::{KernelRule, Policy};
-use offload_targets::Target;
+use offload_report::{KernelRule, Policy, TargetPattern};
+use offload_targets::{Target, Vendor};
 
-use self::schema::{File, Overrides, TargetPattern};
+use self::schema::{File, Overrides};
 use crate::{CacheLocation, Config};
 
 /// The most bytes in a settings file.
@@ -68,8 +68,8 @@ impl Settings {
     }
 
     /// The targets of a link that names none.
-    pub fn targets(&self) -> &[Target] {
-        &self.file.targets
+    pub fn targets(&self) -> Vec<Target> {
+        self.file.targets.iter().map(|listed| listed.0).collect()
     }
 
     /// The folders to search for `-l`, after those of `-L`.
@@ -86,8 +86,8 @@ impl Settings {
         let cache = &self.file.cache;
         Config {
             paths: LibraryPaths {
-                rocm: unless(&["HIP_DEVICE_LIB_PATH", "ROCM_PATH"], &self.file.rocm_path),
-                cuda: unless(&["CUDA_PATH", "CUDA_HOME"], &self.file.cuda_path),
+                rocm: unless(LibraryPaths::variables(Vendor::Amd), &self.file.rocm_path),
+                cuda: unless(LibraryPaths::variables(Vendor::Nvidia), &self.file.cuda_path),
             },
             cache: match &cache.folder {
                 _ if is_set(&["OFFLOAD_CACHE_DIR"]) => CacheLocation::Usual,
@@ -105,7 +105,7 @@ impl Settings {
         let mut options = Options::default();
         self.file.apply_to(&mut options);
         for (pattern, overrides) in self.overrides() {
-            if target.is_some_and(|target| pattern.covers(target)) {
+            if target.is_some_and(|target| pattern.covers(&target.to_string())) {
                 overrides.apply_to(&mut options);
             }
         }
@@ -118,7 +118,7 @@ impl Settings {
         let (mut for_all_kernels, mut by_name) = (Vec::new(), Vec::new());
         for (pattern, overrides) in self.overrides() {
             let Some(check) = overrides.check.clone() else { continue };
-            let rule = |name: String| KernelRule { name, target: Some(pattern.0.clone()), ..KernelRule::default() };
+            let rule = |name: String| KernelRule { name, target: Some(pattern.clone()), ..KernelRule::default() };
             for_all_kernels.push(KernelRule {
                 forbid: check.forbid,
                 max_registers: check.max_registers,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use offload_linker::{Numerics, Options};
-use offload_report::{Forbidden, Policy};
+use offload_report::{Forbidden, Policy, TargetPattern};
 use offload_targets::Target;
 use offload_targets::nvptx::PtxVersion;
 use serde::de::Error;
@@ -51,7 +51,7 @@ macro_rules! table_with_options {
 table_with_options! {
     /// The whole file.
     File {
-        targets: Vec<Target>,
+        targets: Vec<ListedTarget>,
         rocm_path: Option<PathBuf>,
         cuda_path: Option<PathBuf>,
         library_paths: Vec<PathBuf>,
@@ -96,6 +96,10 @@ pub(super) struct CheckOverrides {
     #[serde(default)]
     pub require: Vec<String>,
 }
+
+/// As a type of its own, a wrong one is reported on its own line of the array.
+#[derive(Debug, Deserialize)]
+pub(super) struct ListedTarget(pub Target);
 
 /// A number from `FIRST` to `LAST`, in steps of `STEP`.
 #[derive(Clone, Copy, Debug)]
@@ -148,29 +152,5 @@ impl<'de> Deserialize<'de> for SpecValue {
             Value::String(value) => value,
             other => return Err(D::Error::custom(format!("expected a number or a boolean, not {}", other.type_str()))),
         }))
-    }
-}
-
-/// A target id, or a pattern with `*` and `?` that some target matches.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct TargetPattern(pub String);
-
-impl TargetPattern {
-    pub fn covers(&self, target: Target) -> bool {
-        offload_report::covers_target(&self.0, &target.to_string())
-    }
-}
-
-impl<'de> Deserialize<'de> for TargetPattern {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        if !text.contains(['*', '?']) {
-            return text.parse::<Target>().map(|target| Self(target.to_string())).map_err(D::Error::custom);
-        }
-        let processors = Self(text.split(':').next().unwrap_or_default().to_owned());
-        match Target::all().any(|target| processors.covers(target)) {
-            true => Ok(Self(text)),
-            false => Err(D::Error::custom(format!("no target matches `{text}`; `offload targets` lists them"))),
-        }
     }
 }

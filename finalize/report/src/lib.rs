@@ -16,7 +16,7 @@ mod report;
 mod table;
 mod verify;
 
-pub use check::{Forbidden, KernelRule, Outcome, Policy, Verdict, Violation, check, covers_target, junit};
+pub use check::{Forbidden, KernelRule, Outcome, Policy, TargetPattern, Verdict, Violation, check, junit};
 pub use diff::{Change, Diff, KernelDiff, Status, diff};
 pub use error::Error;
 pub use nvptx::{NvptxSymbols, nvptx_symbols};

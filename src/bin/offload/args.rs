@@ -73,7 +73,7 @@ pub struct Link {
     #[arg(long = "kernel", value_name = "NAME")]
     pub kernels: Vec<String>,
     #[command(flatten)]
-    pub build: Build,
+    pub build: BuildFlags,
     /// List the calls that were not inlined, each with its reason
     #[arg(long, help_heading = "Looking inside")]
     pub list_calls: bool,
@@ -87,6 +87,9 @@ pub struct Link {
     /// Show the time of each phase, and the slowest kernels
     #[arg(long, help_heading = "Looking inside")]
     pub time: bool,
+    /// Pack the inputs, the device libraries and the settings, with a script that runs the link again
+    #[arg(long, value_name = "FILE.tar", help_heading = "Looking inside")]
+    pub reproduce: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -100,7 +103,7 @@ pub struct Why {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub build: Build,
+    pub build: BuildFlags,
 }
 
 #[derive(Args)]
@@ -131,12 +134,9 @@ pub struct Check {
     pub junit: Option<PathBuf>,
 }
 
-/// What to link, and how.
+/// How to link. What to link is a `LinkLine`.
 #[derive(Args)]
-pub struct Build {
-    /// Bitcode, textual IR, SPIR-V, archives, bundles, objects or saved Programs
-    #[arg(required = true, value_name = "INPUT")]
-    pub inputs: Vec<PathBuf>,
+pub struct BuildFlags {
     /// A target, such as gfx942, gfx90a:xnack+ or sm_90a; repeatable. amdgcnspirv writes a portable Program
     /// [default: `targets` in offload.toml, else what the inputs name]
     #[arg(long, value_name = "ID", value_delimiter = ',')]
@@ -181,9 +181,6 @@ pub struct Code {
     /// Keep and export the device functions that match; repeatable
     #[arg(long = "export-symbol", value_name = "GLOB")]
     exports: Vec<String>,
-    /// Link the archive member that defines this symbol; repeatable
-    #[arg(short = 'u', long = "undefined", value_name = "SYMBOL")]
-    required: Vec<String>,
     /// Leave undefined symbols to the loader
     #[arg(long)]
     allow_undefined: bool,
@@ -239,6 +236,12 @@ impl FromStr for Arch {
     }
 }
 
+impl BuildFlags {
+    pub fn targets(&self) -> Vec<Target> {
+        self.arch.iter().filter_map(|arch| arch.0).collect()
+    }
+}
+
 impl Code {
     /// The settings for a target, with these flags over them.
     pub fn options(&self, settings: &Settings, target: Option<Target>) -> Options {
@@ -253,7 +256,7 @@ impl Code {
         options.level = self.level.or(options.level);
         options.numerics = numerics.or(options.numerics);
         options.exports.extend(self.exports.iter().cloned());
-        options.required.extend(self.required.iter().cloned());
+        options.required.extend(self.exports.iter().cloned());
         options.allow_undefined |= self.allow_undefined;
         options.strip_debug |= self.strip_debug;
         options.wave_size = self.wave_size.or(options.wave_size);

@@ -17,7 +17,7 @@ pub fn run(args: &Check, settings: &Settings) -> Outcome {
         }));
     }
     if let Some(path) = &args.junit {
-        console::keep_apart(path, args.files.iter().map(|it| &**it))?;
+        console::keep_apart(path, args.files.iter().cloned())?;
     }
     let mut outcomes = Vec::new();
     for path in &args.files {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
@@ -63,7 +63,7 @@ pub fn is_standard_output(path: &Path) -> bool {
 }
 
 /// Refuses to write over a file that is being read.
-pub fn keep_apart<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Outcome {
+pub fn keep_apart(output: &Path, inputs: impl IntoIterator<Item = PathBuf>) -> Outcome {
     use std::os::unix::fs::MetadataExt;
     let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
     let Some(old) = identity(output).filter(|_| !is_standard_output(output)) else { return Ok(()) };

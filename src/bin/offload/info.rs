@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::CommandFactory;
 use indicatif::HumanBytes;
 use offload::{CacheStats, Session, Settings, Target};
 use serde_json::json;
 
-use crate::args::{CacheAction, Cli, Surroundings};
+use crate::args::{CacheAction, Surroundings};
 use crate::console::{self, Failure, Outcome};
 
 pub fn targets(as_json: bool) -> Outcome {
@@ -64,6 +63,6 @@ pub fn cache(action: CacheAction, cache_dir: Option<PathBuf>, settings: &Setting
 
 pub fn completions(shell: clap_complete::Shell) -> Outcome {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "offload", &mut script);
+    clap_complete::generate(shell, &mut crate::command_line::grammar(), "offload", &mut script);
     console::print(script)
 }

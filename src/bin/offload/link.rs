@@ -1,41 +1,48 @@
 //! `offload link` and `offload finalize`.
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::Path;
 
 use clap::ValueEnum;
-use offload::{Emit, Image, Options, Request, Settings, Target};
+use offload::{Emit, Image, Options, Request, Target};
 use offload_targets::names::{printable, readable};
 
 use crate::args::Link;
-use crate::build::no_target;
+use crate::build::{Build, no_target};
 use crate::console::{self, Failure, Outcome};
+use crate::reproduce;
 use crate::watch::Watcher;
 
-pub fn run(args: &Link, settings: &Settings) -> Outcome {
-    let (build, watcher) = (&args.build, Watcher::new(args.time));
-    for written in [Some(&args.output), args.why_extract.as_ref()].into_iter().flatten() {
-        console::keep_apart(written, build.inputs.iter().map(|it| &**it))?;
+pub fn run(args: &Link, build: &Build, words: &[OsString]) -> Outcome {
+    let watcher = Watcher::new(args.time);
+    for written in [Some(&args.output), args.why_extract.as_ref(), args.reproduce.as_ref()].into_iter().flatten() {
+        console::keep_apart(written, build.line.paths().flatten())?;
     }
-    let inputs = watcher.timed("read", || build.read_inputs())?;
-    let program = watcher.timed("open", || build.program(&inputs, settings))?;
+    let inputs = watcher.timed("read", || build.line.inputs())?;
+    // Before the work, so that a link that crashes can be reproduced too.
+    if let Some(path) = &args.reproduce {
+        reproduce::write(path, args, build, &inputs, words)?;
+    }
+    let program = watcher.timed("open", || build.program(&inputs))?;
 
-    let asked = args.emit.or_else(|| Emit::by_extension(&args.output));
-    let is_portable = build.is_portable()?;
-    let targets =
-        if is_portable { Vec::new() } else { build.targets(&program, settings, asked.and_then(Emit::vendor))? };
-    if targets.is_empty() && !is_portable && asked != Some(Emit::Program) {
+    let named = args.emit.or(build.line.relocatable.then_some(Emit::Program));
+    let asked = named.or_else(|| Emit::by_extension(&args.output));
+    let targets = build.targets(&program, asked.and_then(Emit::vendor))?;
+    if targets.is_empty() && !build.is_portable() && asked != Some(Emit::Program) {
         return Err(no_target(&inputs));
     }
-    let emit = args.emit.unwrap_or_else(|| Emit::for_output(&args.output, &targets));
+    let emit = named.unwrap_or_else(|| Emit::for_output(&args.output, &targets));
     check_fit(emit, &targets, &args.output)?;
 
-    let options_for = |target| Options { kernels: args.kernels.clone(), ..build.code.options(settings, target) };
+    let options_for =
+        |target| build.options(target).map(|options| Options { kernels: args.kernels.clone(), ..options });
     if targets.is_empty() {
-        let saved = watcher.timed("save", || program.save(None, &options_for(None)))?;
+        let options = options_for(None)?;
+        let saved = watcher.timed("save", || program.save(None, &options))?;
         watcher.timed("write", || console::write(&args.output, &saved))?;
     } else {
-        let options: Vec<_> = targets.iter().map(|&target| options_for(Some(target))).collect();
+        let options = targets.iter().map(|&target| options_for(Some(target))).collect::<Outcome<Vec<_>>>()?;
         let stem = if console::is_standard_output(&args.output) { Path::new("offload") } else { &args.output };
         let request = |(&target, options)| Request {
             temporaries: args.save_temps.then_some(stem),
@@ -74,7 +81,10 @@ fn check_fit(emit: Emit, targets: &[Target], output: &Path) -> Outcome {
 fn report(args: &Link, images: &[Image]) -> Outcome {
     // With `-o -`, standard output is taken.
     let show = |text: String| match console::is_standard_output(&args.output) {
-        true => Ok(console::note(text)),
+        true => {
+            console::note(text);
+            Ok(())
+        }
         false => console::print(text),
     };
     let mut warnings: Vec<_> = images.iter().flat_map(|image| &image.warnings).collect();

@@ -3,32 +3,39 @@
 mod args;
 mod build;
 mod check;
+mod command_line;
 mod console;
 mod info;
 mod inspect;
 mod link;
+mod reproduce;
 mod watch;
 mod why;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use offload::Settings;
+use offload::{Jobserver, Settings};
 
-use crate::args::{Cli, Command};
+use crate::args::Command;
+use crate::build::Build;
+use crate::command_line::CommandLine;
 use crate::console::{Failure, Outcome};
 
 fn main() -> ExitCode {
+    let _tokens = Jobserver::join();
     offload_llvm::crash::report_and_exit();
-    run(Cli::parse()).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-fn run(cli: Cli) -> Outcome {
+fn run() -> Outcome {
+    let CommandLine { cli, inputs, words } = command_line::parse(std::env::args_os().skip(1)).map_err(Failure::call)?;
     let settings = || Settings::named_or_nearest(cli.config.as_deref()).map_err(Failure::call);
     match &cli.command {
-        Command::Link(args) | Command::Finalize(args) => link::run(args, &settings()?),
+        Command::Link(args) | Command::Finalize(args) => {
+            link::run(args, &Build::new(&args.build, settings()?, inputs)?, &words)
+        }
         Command::Inspect(args) => inspect::run(args),
-        Command::Why(args) => why::run(args, &settings()?),
+        Command::Why(args) => why::run(args, &Build::new(&args.build, settings()?, inputs)?),
         Command::Check(args) => check::run(args, &settings()?),
         Command::Targets { json } => info::targets(*json),
         Command::Cache { action, cache_dir } => info::cache(*action, cache_dir.clone(), &settings()?),

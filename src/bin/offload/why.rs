@@ -1,10 +1,10 @@
 //! `offload why`.
 
-use offload::{Need, Request, Settings, Step, Target};
+use offload::{Need, Request, Step, Target};
 use serde::Serialize;
 
 use crate::args::Why;
-use crate::build::no_target;
+use crate::build::{Build, no_target};
 use crate::console::{self, Failure, Outcome};
 
 #[derive(Serialize)]
@@ -14,21 +14,20 @@ struct Answer {
     path: Option<Vec<Step>>,
 }
 
-pub fn run(args: &Why, settings: &Settings) -> Outcome {
-    let build = &args.build;
-    if build.is_portable()? {
+pub fn run(args: &Why, build: &Build) -> Outcome {
+    if build.is_portable() {
         return Err(Failure::call("what a kernel needs depends on the GPU; name one with --arch"));
     }
-    let inputs = build.read_inputs()?;
-    let program = build.program(&inputs, settings)?;
+    let inputs = build.line.inputs()?;
+    let program = build.program(&inputs)?;
     let (need, what) = match &*args.need {
         "hostcall" => (Need::Hostcall, "hostcall"),
         "heap" => (Need::Heap, "the heap"),
         symbol => (Need::Symbol(symbol.into()), symbol),
     };
     let mut answers = Vec::new();
-    for target in build.targets(&program, settings, None)? {
-        let options = build.code.options(settings, Some(target));
+    for target in build.targets(&program, None)? {
+        let options = build.options(Some(target))?;
         answers.push(Answer { target, path: program.why(&Request::new(target, &options), &args.kernel, &need)? });
     }
     if answers.is_empty() {

@@ -53,7 +53,8 @@ fn findable_in_gnu(mut table: &[u8], symbols: &[Symbol]) -> Option<Vec<bool>> {
     let [bucket_count, first_hashed, bloom_size, bloom_shift] = take(&mut table, 4)?.try_into().ok()?;
     let bloom = take(&mut table, bloom_size as usize * 2)?;
     let buckets = take(&mut table, bucket_count as usize)?;
-    let chains = take(&mut table, symbols.len().checked_sub(first_hashed as usize)?)?;
+    // An image with nothing in it has no symbols, not even the null one.
+    let chains = take(&mut table, symbols.len().saturating_sub(first_hashed as usize))?;
     let passes_bloom = |hash: u32| {
         let word = ((hash / 64) & bloom_size.checked_sub(1)?) as usize;
         let bits = u64::from(*bloom.get(2 * word)?) | u64::from(*bloom.get(2 * word + 1)?) << 32;

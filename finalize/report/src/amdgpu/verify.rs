@@ -74,7 +74,8 @@ fn verify_kernel(object: &CodeObject, kernel: &Kernel, processor: &Processor) ->
     ensure!(place.st_value % Descriptor::SIZE == 0, "its descriptor is not aligned to {} bytes", Descriptor::SIZE);
     let descriptor = object.descriptor(kernel).ok_or("its descriptor is not in a loaded segment")?;
 
-    let code = object.defined.get(kernel.code_symbol()).filter(|code| code.st_type() == STT_FUNC && code.st_size > 0);
+    // A kernel that is all `unreachable` is empty.
+    let code = object.defined.get(kernel.code_symbol()).filter(|code| code.st_type() == STT_FUNC);
     let code = code.ok_or("it has no code")?;
     let entry = place.st_value.wrapping_add(descriptor.kernel_code_entry_byte_offset);
     ensure!(entry == code.st_value, "its descriptor leads to {entry:#x}, but its code is at {:#x}", code.st_value);

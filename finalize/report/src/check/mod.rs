@@ -12,7 +12,7 @@ use wildmatch::WildMatch;
 
 pub use self::junit::junit;
 pub use self::outcome::{Outcome, Verdict, Violation};
-pub use self::policy::{Forbidden, KernelRule, Policy};
+pub use self::policy::{Forbidden, KernelRule, Policy, TargetPattern};
 use crate::{Format, ImageReport, KernelReport, Property, Service, Value, demangle};
 use offload_targets::names::{bare_name, without_unit_hash};
 
@@ -67,12 +67,6 @@ pub fn check(policy: &Policy, images: &[ImageReport]) -> Outcome {
     Outcome { verdicts }
 }
 
-/// Whether a pattern such as `gfx9*` matches a target id, with or without its features.
-pub fn covers_target(pattern: &str, target: &str) -> bool {
-    let pattern = WildMatch::new_case_insensitive(pattern);
-    pattern.matches(target) || target.split_once(':').is_some_and(|(processor, _)| pattern.matches(processor))
-}
-
 struct Rule {
     name: WildMatch,
     settings: KernelRule,
@@ -84,7 +78,7 @@ impl Rule {
     }
 
     fn covers(&self, target: &str) -> bool {
-        self.settings.target.as_ref().is_none_or(|pattern| covers_target(pattern, target))
+        self.settings.target.as_ref().is_none_or(|pattern| pattern.covers(target))
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
+use offload_targets::Target;
 use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
 
 /// What images are held to.
 ///
@@ -34,7 +36,7 @@ pub struct KernelRule {
     /// The pattern for the kernels that it applies to.
     pub name: String,
     /// A pattern for the targets that it applies to, such as `gfx9*`, with or without their features. Left out: all.
-    pub target: Option<String>,
+    pub target: Option<TargetPattern>,
     /// Whether `name` must match a kernel, for each of those targets.
     #[serde(default)]
     pub required: bool,
@@ -48,6 +50,34 @@ pub struct KernelRule {
     pub max_scratch: Option<u64>,
     /// Replaces [`Policy::min_occupancy`].
     pub min_occupancy: Option<u64>,
+}
+
+/// A target id, or a pattern such as `gfx9*`. One that fits no target is refused, as its rule would never apply.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct TargetPattern(String);
+
+impl TargetPattern {
+    /// Whether it matches a target id, with or without the id's features.
+    pub fn covers(&self, target: &str) -> bool {
+        let pattern = WildMatch::new_case_insensitive(&self.0);
+        pattern.matches(target) || target.split_once(':').is_some_and(|(processor, _)| pattern.matches(processor))
+    }
+}
+
+impl TryFrom<String> for TargetPattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if !text.contains(['*', '?']) {
+            return text.parse::<Target>().map(|target| Self(target.to_string())).map_err(|error| error.to_string());
+        }
+        let processors = Self(text.split(':').next().unwrap_or_default().to_owned());
+        match Target::all().any(|target| processors.covers(&target.processor())) {
+            true => Ok(Self(text)),
+            false => Err(format!("no target matches `{text}`; `offload targets` lists them")),
+        }
+    }
 }
 
 /// Something that a policy can forbid.
