@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from support import BUILD, CUDA, LLVM, ROCM, ROOT, TESTS, compiled, cuda, hip, link, run
@@ -69,7 +70,7 @@ def sound_input(kind: str, folder: Path) -> Path:
     host = ["-x", "hip", "--offload-arch=gfx942", "-nogpuinc", "-nogpulib", "-O3", "-c"]
     launch = 'extern "C" int hipLaunchKernel(const void *, struct dim3, dim3, void **, unsigned long, void *);'
     launchable = f"struct dim3 {{ int x, y, z; }}; {launch} {SOURCE}"
-    builders = {
+    builders: dict[str, Callable[[], object]] = {
         "amd.bc": lambda: amd,
         "debug.bc": lambda: hip(SOURCE, "gfx942", "-nogpuinc", "-g"),
         "generic.bc": lambda: generic,

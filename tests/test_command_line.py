@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import run_kernel
 
 import damage
+import run_kernel
 from support import BUILD, CUDA, LLVM, ROCM, TESTS, cuda, hip, link, link_error, metadata, needs, offload, run
 
 AMD = 'target triple = "amdgcn-amd-amdhsa"\n'

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import run_kernel
 
+import run_kernel
 from support import BUILD, CUDA, LLVM, ROCM, ROOT, TESTS, cuda, hidden_arguments, hip, link, needs, offload, run
 
 LIBRARIES = TESTS / "libraries"

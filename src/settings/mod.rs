@@ -22,6 +22,7 @@ const MAX_SETTINGS_SIZE: u64 = 1 << 20;
 #[derive(Debug, Default)]
 pub struct Settings {
     path: Option<PathBuf>,
+    targets: Vec<Target>,
     file: File,
 }
 
@@ -59,7 +60,7 @@ impl Settings {
         let text = read_text(path).map_err(refuse)?;
         let file =
             diagnostic::parse(&text).map_err(|it| ErrorKind::Options.error(format!("{}{it}", path.display())))?;
-        Ok(Self { path: Some(path.to_owned()), file })
+        Ok(Self { path: Some(path.to_owned()), targets: file.targets.iter().map(|listed| listed.0).collect(), file })
     }
 
     /// The file that was read.
@@ -68,8 +69,8 @@ impl Settings {
     }
 
     /// The targets of a link that names none.
-    pub fn targets(&self) -> Vec<Target> {
-        self.file.targets.iter().map(|listed| listed.0).collect()
+    pub fn targets(&self) -> &[Target] {
+        &self.targets
     }
 
     /// The folders to search for `-l`, after those of `-L`.

@@ -52,7 +52,8 @@ impl<'a> Build<'a> {
 
     /// Those of `--arch`, else of the settings, else of the inputs. `vendor` is the one that the output must be for.
     pub fn targets(&self, program: &Program, vendor: Option<Vendor>) -> Outcome<Vec<Target>> {
-        let mut targets = if self.flags.arch.is_empty() { self.settings.targets() } else { self.flags.targets() };
+        let mut targets =
+            if self.flags.arch.is_empty() { self.settings.targets().to_vec() } else { self.flags.targets() };
         // A project may list the GPUs of both vendors, though one link is for one of them.
         if let Some((first, other)) = of_both_vendors(&targets) {
             let suits = |target: &Target| program.kernels(Some(*target)).is_ok();
