@@ -23,9 +23,8 @@ mod why;
 
 use std::sync::OnceLock;
 
-use offload_linker::{Error, Libraries, LibraryPaths, Program, Result, Toolbox, Workspaces};
+use offload_linker::{Libraries, LibraryPaths, Program, Result, Toolbox, Workspaces};
 use offload_targets::Target;
-use rayon::prelude::*;
 
 pub use cache::{Cache, CacheStats};
 pub use calls_left::CallLeft;
@@ -61,28 +60,30 @@ impl Finalizer {
 
     /// The image, if the cache has it. This touches neither LLVM nor the pool.
     pub fn cached(&self, program: &Program, job: &Job) -> Option<Image> {
-        self.cache.as_ref().filter(|_| job.temporaries.is_none())?.get(&self.image_key(program, job))
+        self.image_cache(program).filter(|_| job.temporaries.is_none())?.get(&self.image_key(program, job))
     }
 
     /// Builds the image, from cached units where there are any.
     pub fn build(&self, program: &Program, job: &Job) -> Result<Image> {
-        let linked = job.timed("resolve", || program.resolve(job.target, job.options, &self.toolbox))?;
+        let image = self.run_phases(program, job);
+        if let Some(cache) = self.image_cache(program) {
+            job.timed("store", || {
+                image.iter().for_each(|image| cache.put(&self.image_key(program, job), image));
+                cache.settle().ok();
+            });
+        }
+        image.map_err(|error| program.explain(error, job.target, job.options, &self.toolbox))
+    }
+
+    fn run_phases(&self, program: &Program, job: &Job) -> Result<Image> {
         let (backend, format) = (backend::of(job.target), job.format.checked_for(job.target)?);
+        let linked = job.timed("resolve", || program.resolve(job.target, job.options, &self.toolbox))?;
         bind::check(&linked, job.options)?;
-        let (selection, units) = job.timed("split", || {
-            let selection = Selection::new(&linked, job)?;
-            let units = split::into_units(
-                &linked,
-                &selection,
-                job.options,
-                backend.must_stay_whole(&linked, job) || !format.is_loadable(),
-            );
-            Ok::<_, Error>((selection, units))
-        })?;
+        let selection = job.timed("select", || Selection::new(&linked, job))?;
+        let whole = backend.must_stay_whole(&linked, job) || !format.is_loadable();
+        let units = job.timed("split", || split::into_units(&linked, &selection, job.options, whole));
         let compiler = Compiler { finalizer: self, linked: &linked, job, backend };
-        let compiled = job.timed("compile", || compiler.compile_all(&units));
-        self.cache.iter().for_each(|cache| _ = cache.settle());
-        let compiled = compiled?;
+        let compiled = job.timed("compile", || compiler.compile_all(&units))?;
 
         let parts = Parts { linked: &linked, selection: &selection, units: &compiled, job };
         let mut image = Image::of_parts(&parts);
@@ -90,12 +91,14 @@ impl Finalizer {
             job.timed("assemble", || backend.assemble(self, &parts, &mut image))?;
             image.report = Some(job.timed("verify", || backend.verify(&parts, &image))?);
         } else {
-            image.data = compiled.into_par_iter().flat_map_iter(|unit| unit.code).collect();
-        }
-        if let Some(cache) = &self.cache {
-            job.timed("store", || cache.put(&self.image_key(program, job), &image));
+            image.data = compiled.into_iter().flat_map(|unit| unit.code).collect();
         }
         Ok(image)
+    }
+
+    /// Joining ELF objects is quicker than hashing them.
+    fn image_cache(&self, program: &Program) -> Option<&Cache> {
+        self.cache.as_ref().filter(|_| !program.is_only_elf())
     }
 
     /// Covers the inputs and all around them that a build reads.
