@@ -87,6 +87,12 @@ impl Libraries {
         roots
     }
 
+    /// The same for a message, one a line and as the user wrote them.
+    pub fn places(&self, vendor: Vendor) -> String {
+        let unescape = |text: String, special: char| text.replace(&format!("[{special}]"), &special.to_string());
+        "*?][".chars().fold(self.roots(vendor).join("\n    "), unescape)
+    }
+
     /// The first result of `probe` among these folders of each installation; of versions, the newest comes first.
     pub fn find<T>(&self, vendor: Vendor, folders: &[&str], probe: impl Fn(&Path) -> Option<T>) -> Option<T> {
         let matches = |pattern: &str| {
@@ -147,7 +153,7 @@ impl Libraries {
             None => format!(
                 "{what} were not found; give {flag} or set {}. Looked in:\n    {}{}",
                 variables.join(" or "),
-                self.roots(vendor).join("\n    "),
+                self.places(vendor),
                 self.find(vendor, folders, outdated).unwrap_or_default()
             ),
         })
