@@ -137,6 +137,7 @@ def test_a_relocatable_output_links_again():
         (f"link {GENERIC} -o out", "give one with --arch"),
         (f"why saxpy heap {GENERIC}", "give one with --arch"),
         ("link main.ll -o out --config missing.toml", "missing.toml"),
+        ("link main.ll -o out.program --kernel k", "when you finalize"),
         ("inspect a b", "--diff"),
         ("check main.ll", "no offload.toml"),
         ("lnik", "link"),

@@ -34,6 +34,9 @@ pub fn run(args: &Link, build: &Build, words: &[OsString]) -> Outcome {
     }
     let emit = named.unwrap_or_else(|| Emit::for_output(&args.output, &targets));
     check_fit(emit, &targets, &args.output)?;
+    if emit == Emit::Program && !args.kernels.is_empty() {
+        return Err(Failure::call("a Program keeps every kernel; give --kernel when you finalize it"));
+    }
 
     let options_for =
         |target| build.options(target).map(|options| Options { kernels: args.kernels.clone(), ..options });
