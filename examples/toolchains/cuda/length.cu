@@ -1,0 +1,1 @@
+__device__ float length(float x, float y) { return hypotf(x, y); }

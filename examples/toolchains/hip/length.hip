@@ -1,0 +1,3 @@
+#include <hip/hip_runtime.h>
+
+__device__ float length(float x, float y) { return hypotf(x, y); }
