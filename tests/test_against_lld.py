@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from support import BUILD, LLVM, ROCM, ROOT, SDK, TESTS, compiled, hip, hip_flags, metadata, needs, run
+from support import BUILD, LLVM, ROCM, ROOT, SDK, TESTS, compiled, hip, hip_flags, metadata, needs, opencl, run
 
 UNITS = ["pool2d", "im2col"]
 if os.environ.get("OFFLOAD_FULL_CORPUS"):
@@ -63,15 +63,16 @@ def both(tmp_path: Path, arch: str, source: Path) -> tuple[Meaning, Meaning]:
     return Meaning(out), theirs
 
 
-def compare(ours: Meaning, theirs: Meaning) -> None:
+def compare(ours: Meaning, theirs: Meaning, is_hip: bool = True) -> None:
     assert ours.header == theirs.header
     assert ours.kernels.keys() == theirs.kernels.keys() != set()
-    # Partitions make lld export nothing more, but hidden variables make us.
     assert theirs.exports.items() <= ours.exports.items()
     assert {kind for name, (kind, _) in ours.exports.items() if name not in theirs.exports} <= {"STT_OBJECT"}
     for name, kernel in ours.kernels.items():
         other = theirs.kernels[name]
-        for key in (kernel.keys() | other.keys()) - FOLLOW_FROM_THE_CODE - {".args"}:
+        # With lld, the device libraries' language becomes that of HIP kernels.
+        leaked = {".language", ".language_version"} - kernel.keys() if is_hip else set()
+        for key in (kernel.keys() | other.keys()) - FOLLOW_FROM_THE_CODE - leaked - {".args"}:
             assert kernel.get(key) == other.get(key), (name, key)
         mine, lld_s = (
             [{key: value for key, value in slot.items() if key not in INFERRED} for slot in it.get(".args", [])]
@@ -87,6 +88,15 @@ def test_the_emulator_s_kernels(tmp_path: Path, arch: str) -> None:
     compare(*both(tmp_path, arch, hip(KERNELS, arch)))
 
 
+def test_opencl(tmp_path: Path) -> None:
+    source = """__attribute__((reqd_work_group_size(8, 4, 1), vec_type_hint(float4)))
+    kernel void k(global const float4 *restrict a, constant char *b, local int *c, short d, read_only image2d_t e) {
+      local volatile int tile[100];
+      tile[d] = c[d] = b[d] + a[d].y;
+    }"""
+    compare(*both(tmp_path, "gfx1100", opencl(source, "gfx1100", "-cl-kernel-arg-info")), is_hip=False)
+
+
 @pytest.mark.parametrize("unit", UNITS)
 def test_the_corpus(tmp_path: Path, unit: str) -> None:
     needs(SDK / "src/ggml")
@@ -96,6 +106,8 @@ def test_the_corpus(tmp_path: Path, unit: str) -> None:
 def test_a_compiled_object_means_exactly_the_same(tmp_path: Path) -> None:
     needs(ROCM / "amdgcn/bitcode/oclc_isa_version_942.bc")
     assembly = compiled(KERNELS, ".s", *hip_flags("gfx942"), "-O3", "-S")
-    run(LLVM / "llvm-mc", "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj", assembly, "-o", tmp_path / "k.o")
+    run(
+        LLVM / "llvm-mc", "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj", assembly, "-o", tmp_path / "k.o"
+    )
     ours, theirs = both(tmp_path, "gfx942", tmp_path / "k.o")
     assert vars(ours) == vars(theirs)

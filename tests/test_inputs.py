@@ -156,7 +156,9 @@ HIP = """extern "C" __attribute__((device)) int f() {
 
 def host_object(*flags: str) -> Path:
     archs = ["--offload-arch=gfx942", "--offload-arch=gfx1100"]
-    return compiled(HIP, ".o", "-x", "hip", f"--rocm-path={ROCM}", "-nogpuinc", "-nogpulib", *archs, "-O2", "-c", *flags)
+    return compiled(
+        HIP, ".o", "-x", "hip", f"--rocm-path={ROCM}", "-nogpuinc", "-nogpulib", *archs, "-O2", "-c", *flags
+    )
 
 
 @pytest.mark.parametrize("driver", ["--no-offload-new-driver", "--offload-new-driver"])

@@ -68,7 +68,7 @@ def test_any_mix_of_registers_along_a_chain(tmp_path: Path) -> None:
 @pytest.mark.parametrize("arch, flags", [("gfx908", []), ("gfx1100", ["-mwavefrontsize64"]), ("gfx1250", [])])
 def test_the_descriptor_is_what_llvm_gives_within_one_module(tmp_path: Path, arch: str, flags: list[str]) -> None:
     def registers(code_object: Path) -> list[str]:
-        listing = run(LLVM / "llvm-objdump", "--disassemble-symbols=k.kd", code_object).stdout.splitlines()
+        listing = run(LLVM / "llvm-objdump", "-D", "--section=.rodata", code_object).stdout.splitlines()
         return [line for line in listing if "next_free" in line]
 
     callee = hungry(70, 90 if arch == "gfx908" else None, 80)
@@ -158,7 +158,7 @@ def test_a_callee_may_use_its_caller_s_lds(tmp_path: Path) -> None:
 
 
 def test_a_callee_s_printf_gets_its_buffer(tmp_path: Path) -> None:
-    callee = 'int printf(constant char *, ...); int f(int x) { return printf("%d", x); }'
+    callee = 'int f(int x) { return printf("%d", x); }'
     out = link(tmp_path / "out.hsaco", elf(KERNEL), elf(callee))
     assert "printf_buffer" in hidden_arguments(out)["k"]
 

@@ -14,9 +14,7 @@ from run_kernel import CodeObject
 from support import BUILD, CUDA, LLVM, ROCM, ROOT, needs, run
 
 PAGE = (ROOT / "docs/toolchains.md").read_text()
-BLOCKS = {
-    section.split("\n")[0]: re.findall(r"```sh\n(.*?)```", section, re.S) for section in re.split(r"\n#+ ", PAGE)
-}
+BLOCKS = {section.split("\n")[0]: re.findall(r"```sh\n(.*?)```", section, re.S) for section in re.split(r"\n#+ ", PAGE)}
 
 
 def build(folder: Path, commands: str) -> None:

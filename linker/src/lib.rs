@@ -17,6 +17,7 @@ mod libraries;
 mod math;
 mod numerics;
 mod nvptx;
+mod objects;
 mod options;
 mod portable;
 mod program;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::choose::{self, Chosen, targets_of};
 use crate::input::{self, Content, Member};
 use crate::resolve::{Candidate, Resolution};
-use crate::{Error, ErrorKind, Input, Libraries, Linked, Object, Options, Result, Workspaces, roots, vendor};
+use crate::{Error, ErrorKind, Input, Libraries, Linked, Object, Options, Result, Workspaces, objects, roots, vendor};
 
 /// A message lists no more inputs than this.
 const MOST_LISTED: usize = 5;
@@ -86,8 +86,11 @@ impl Program {
         let modules: Vec<_> = resolution.modules().map(|(_, source)| source.clone()).collect();
         let compiled_with = modules.iter().filter_map(|source| source.summary.level()).max();
         let level = options.level.or(compiled_with).unwrap_or(3);
-        let settings = vendor::of(target.vendor()).settle(target, level, options, &modules)?;
-        roots::reach(resolution, settings, options, toolbox)
+        let settings =
+            vendor::of(target.vendor()).settle(objects::narrow(target, &resolution), level, options, &modules)?;
+        let needs = objects::needs(&resolution);
+        let linked = roots::reach(resolution, settings, options, toolbox)?;
+        objects::refuse_shared_memory(&linked, &needs).map(|()| linked)
     }
 
     /// Adds to an error about undefined symbols which archive members could not be searched for them.

@@ -58,7 +58,7 @@ pub(crate) struct Resolution {
     /// The candidates that take part, in the order that they joined.
     pub included: Vec<usize>,
     pub winners: FxHashMap<Arc<str>, Winner>,
-    /// For each name, the first archive member that defines it, or else the first device library among the inputs.
+    /// For each name, the first archive member that defines it, generic ones last, or else the first device library.
     pub on_offer: FxHashMap<Arc<str>, usize>,
     pub extractions: Vec<Extraction>,
     comdats: FxHashMap<String, usize>,
@@ -117,7 +117,9 @@ impl Resolution {
         let mut this = Self { candidates, ..Self::default() };
         let (libraries, users): (Vec<_>, Vec<_>) = (0..on_need.len()).partition(|&it| this.candidates[it].is_library());
         let (lazy, eager): (Vec<_>, Vec<_>) = users.into_iter().partition(|&index| on_need[index]);
-        for &index in lazy.iter().chain(&libraries) {
+        let is_generic = |&index: &usize| this.candidates[index].module().is_some_and(|it| it.summary.is_generic);
+        let (generic, native): (Vec<_>, Vec<_>) = lazy.iter().copied().partition(is_generic);
+        for &index in native.iter().chain(&generic).chain(&libraries) {
             for name in this.candidates[index].defined_names() {
                 this.on_offer.entry(name).or_insert(index);
             }
