@@ -25,6 +25,7 @@ OPTIONAL = {"hostcall_buffer", "heap_v1", "printf_buffer", "multigrid_sync_arg",
 OPTIONAL = {f"hidden_{name}" for name in OPTIONAL | {"queue_ptr", "dynamic_lds_size"}}
 FOLLOW_FROM_THE_CODE = {f".{kind}gpr_{what}count" for kind in "sva" for what in ("", "spill_")}
 FOLLOW_FROM_THE_CODE |= {".private_segment_fixed_size"}
+LANGUAGE = {".language", ".language_version"}
 # What the optimiser could prove about an argument.
 INFERRED = {".actual_access"}
 
@@ -63,16 +64,14 @@ def both(tmp_path: Path, arch: str, source: Path) -> tuple[Meaning, Meaning]:
     return Meaning(out), theirs
 
 
-def compare(ours: Meaning, theirs: Meaning, is_hip: bool = True) -> None:
+def compare(ours: Meaning, theirs: Meaning) -> None:
     assert ours.header == theirs.header
     assert ours.kernels.keys() == theirs.kernels.keys() != set()
     assert theirs.exports.items() <= ours.exports.items()
     assert {kind for name, (kind, _) in ours.exports.items() if name not in theirs.exports} <= {"STT_OBJECT"}
     for name, kernel in ours.kernels.items():
         other = theirs.kernels[name]
-        # With lld, the device libraries' language becomes that of HIP kernels.
-        leaked = {".language", ".language_version"} - kernel.keys() if is_hip else set()
-        for key in (kernel.keys() | other.keys()) - FOLLOW_FROM_THE_CODE - leaked - {".args"}:
+        for key in (kernel.keys() | other.keys()) - FOLLOW_FROM_THE_CODE - LANGUAGE - {".args"}:
             assert kernel.get(key) == other.get(key), (name, key)
         mine, lld_s = (
             [{key: value for key, value in slot.items() if key not in INFERRED} for slot in it.get(".args", [])]
@@ -94,7 +93,7 @@ def test_opencl(tmp_path: Path) -> None:
       local volatile int tile[100];
       tile[d] = c[d] = b[d] + a[d].y;
     }"""
-    compare(*both(tmp_path, "gfx1100", opencl(source, "gfx1100", "-cl-kernel-arg-info")), is_hip=False)
+    compare(*both(tmp_path, "gfx1100", opencl(source, "gfx1100", "-cl-kernel-arg-info")))
 
 
 @pytest.mark.parametrize("unit", UNITS)

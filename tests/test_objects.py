@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,8 @@ def hungry(vgpr: int = 100, agpr: int | None = None, sgpr: int = 20, head: str =
         moves += [f"v_accvgpr_write_b32 a{agpr}, v{vgpr}", f"v_accvgpr_read_b32 v{vgpr}, a{agpr}"]
     clobbers = ", ".join(f'"{name}"' for name in [f"v{vgpr}", f"s{sgpr}"] + [f"a{agpr}"] * (agpr is not None))
     code = "\\n".join([*moves, f"v_mov_b32 %0, v{vgpr}"])
-    return f'__attribute__((noinline)) {head}(int x) {{ int y; __asm volatile("{code}" : "=v"(y) :: {clobbers}); return x + y; }}'
+    body = f'int y; __asm volatile("{code}" : "=v"(y) :: {clobbers}); return x + y;'
+    return f"__attribute__((noinline)) {head}(int x) {{ {body} }}"
 
 
 def result(code_object: Path | CodeObject) -> int:
@@ -77,6 +79,16 @@ def test_the_descriptor_is_what_llvm_gives_within_one_module(tmp_path: Path, arc
     assert registers(apart) == registers(whole) != []
 
 
+@pytest.mark.parametrize("arch", ["gfx900", "gfx942", "gfx1030", "gfx1200"])
+def test_real_library_code_is_measured_as_llvm_counts_it(tmp_path: Path, arch: str) -> None:
+    source = """double __ocml_tgamma_f64(double); float __ocml_pow_f32(float, float);
+    int f(int x) { return __ocml_tgamma_f64(x) + __ocml_pow_f32(x, x); }"""
+    assembly = link(tmp_path / "f.s", opencl(source, arch, "-O0"), "-O0", "--export-symbol=f")
+    counted = int(re.findall(r"\.set amdgpu.max_num_vgpr, (\d+)", assembly.read_text())[0])
+    callee = assembled(tmp_path, assembly.read_text(), arch)
+    assert metadata(link(tmp_path / "out.hsaco", elf(KERNEL, arch), callee))["k"][".vgpr_count"] == counted > 42
+
+
 def test_a_function_that_nothing_refers_to_costs_nothing(tmp_path: Path) -> None:
     out = link(tmp_path / "out.hsaco", elf(KERNEL), elf(hungry(50) + hungry(120, head="int unused") + NO_KERNEL))
     assert metadata(out)["k"][".vgpr_count"] == 51
@@ -111,9 +123,9 @@ def test_objects_that_lld_has_joined(tmp_path: Path) -> None:
     assert result(link(tmp_path / "out.hsaco", tmp_path / "joined.o")) == 42
 
 
-def assembled(tmp_path: Path, text: str) -> Path:
+def assembled(tmp_path: Path, text: str, arch: str = "gfx942") -> Path:
     out = tmp_path / "assembled.o"
-    run(LLVM / "llvm-mc", "-triple=amdgcn-amd-amdhsa", "-mcpu=gfx942", "-filetype=obj", "-o", out, input=text)
+    run(LLVM / "llvm-mc", "-triple=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-filetype=obj", "-o", out, input=text)
     return out
 
 
