@@ -29,6 +29,7 @@ fn no_damage_panics() {
     let whole = compile(PROGRAM);
     let options = LinkOptions {
         hidden_args: [("amdgcn.device.init".into(), HiddenArg::ALL.into())].into(),
+        has_foreign_code: true,
         ..LinkOptions::default()
     };
     try_link(&[&whole, &whole], true, &options).unwrap();
@@ -37,15 +38,15 @@ fn no_damage_panics() {
     let position = prop_oneof![0..whole.len(), whole.len() / 2..whole.len()];
     let edit =
         (position, prop_oneof![any::<u8>(), 0..32_u8, Just(0xff)], prop_oneof![4 => Just(1_usize), 1 => Just(8)]);
-    let damage = (prop::collection::vec(edit, 1..4), prop::option::weighted(0.05, any::<Index>()));
+    let damage = (prop::collection::vec(edit, 1..4), prop::option::weighted(0.05, any::<Index>()), any::<bool>());
     let config = Config { cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(config).run(&damage, |(edits, cut)| {
+    let outcome = TestRunner::new(config).run(&damage, |(edits, cut, is_unit)| {
         let mut damaged = whole.clone();
         for (position, byte, count) in edits {
             damaged[position..].iter_mut().take(count).for_each(|old| *old = byte);
         }
         damaged.truncate(cut.map_or(whole.len(), |cut| cut.index(whole.len())));
-        match try_link(&[&damaged, &whole], true, &options) {
+        match try_link(&[&damaged, &whole], is_unit, &options) {
             Ok(image) => prop_assert!(image.0.starts_with(b"\x7fELF")),
             Err(error) => prop_assert!([".o:", "a.o"].iter().any(|name| error.to_string().contains(name)), "{error}"),
         }
