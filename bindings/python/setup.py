@@ -17,13 +17,14 @@ def cargo(*arguments: str) -> bytes:
 
 
 METADATA = json.loads(cargo("metadata", "--no-deps", "--format-version=1"))
+WORKSPACE = Path(METADATA["workspace_root"], "Cargo.toml")
 
 
 class Build(build_py):
     def run(self) -> None:
         super().run()
         profile = os.environ.get("OFFLOAD_PROFILE", "release")
-        cargo("build", "--locked", "--profile", profile, "--package", "offload", "--package", "offload-jit", "--lib")
+        cargo("build", "--locked", "--profile", profile, "--manifest-path", str(WORKSPACE), "--lib")
         built = Path(METADATA["target_directory"], "debug" if profile == "dev" else profile, LIBRARY)
         package = Path(__file__).parent / "offload_jit" if self.editable_mode else Path(self.build_lib, "offload_jit")
         subprocess.run(["strip", "-o", package / LIBRARY, built], check=True)
