@@ -37,7 +37,9 @@ def storing(name: str, value: int) -> str:
 
 def heavy(name: str, seed: int, steps: int = 300) -> str:
     """A kernel with work enough to be a unit of its own."""
-    lines = [f"%v{i + 1} = mul i32 %w{i}, {2 * (seed + i) + 3}\n%w{i + 1} = xor i32 %v{i + 1}, %w0" for i in range(steps)]
+    lines = [
+        f"%v{i + 1} = mul i32 %w{i}, {2 * (seed + i) + 3}\n%w{i + 1} = xor i32 %v{i + 1}, %w0" for i in range(steps)
+    ]
     body = "\n".join(["%w0 = load i32, ptr addrspace(1) %p", *lines, f"store i32 %w{steps}, ptr addrspace(1) %p"])
     return f"define KERNEL void @{name}(ptr addrspace(1) %p) {{\n{body}\nret void\n}}\n"
 
@@ -72,6 +74,6 @@ def c_program(source: Path, out: Path) -> Path:
 
 @functools.cache
 def rust_example(name: str) -> Path:
-    """The libraries under it are built already."""
-    run("cargo", "build", "--profile", PROFILE, "--example", name, cwd=ROOT)
+    """`cargo test --workspace` has built it, or the libraries under it, with these same features."""
+    run("cargo", "build", "--profile", PROFILE, "--workspace", "--example", name, cwd=ROOT)
     return BUILD / "examples" / name

@@ -68,8 +68,10 @@ def test_a_hit_has_the_bytes_report_and_warnings_of_a_cold_link(target: str, tmp
 
 
 def test_the_key_follows_the_ir_the_target_and_the_options(tmp_path: Path) -> None:
-    source = module("define KERNEL void @k(ptr addrspace(1) %p, float %x) {\n%y = fdiv float 1.0, %x\n" \
-        "store float %y, ptr addrspace(1) %p\nret void\n}")
+    source = module(
+        "define KERNEL void @k(ptr addrspace(1) %p, float %x) {\n%y = fdiv float 1.0, %x\n"
+        "store float %y, ptr addrspace(1) %p\nret void\n}"
+    )
     requests: list[tuple[bytes, dict[str, Any]]] = [
         (source, {}),
         (source.replace(b"1.0", b"2.0"), {}),
@@ -134,7 +136,9 @@ def test_a_warm_session_finds_the_units_of_compiled_source_again(target: str) ->
 
 
 def test_a_failure_is_not_stored(tmp_path: Path) -> None:
-    program = Session(cache=tmp_path).link([module("declare void @f()\ndefine KERNEL void @k() { call void @f()\n ret void }")])
+    program = Session(cache=tmp_path).link(
+        [module("declare void @f()\ndefine KERNEL void @k() { call void @f()\n ret void }")]
+    )
     before = entries(tmp_path)
     for _ in range(2):
         with pytest.raises(Error, match="undefined symbol: f"):

@@ -70,7 +70,9 @@ def add(code: CodeObject, kernel: str) -> int:
 
 
 def test_a_kernel_that_is_not_asked_for_is_not_compiled() -> None:
-    program = program_of(storing("k", 1) + "declare void @gone()\ndefine KERNEL void @b() {\ncall void @gone()\nret void\n}")
+    program = program_of(
+        storing("k", 1) + "declare void @gone()\ndefine KERNEL void @b() {\ncall void @gone()\nret void\n}"
+    )
     assert list(program.finalize(AMD, kernels=["k"]).kernels) == ["k"]
 
 
@@ -170,7 +172,9 @@ def test_warming_claims_no_variable() -> None:
 
 
 def test_warming_goes_on_past_a_kernel_that_fails() -> None:
-    program = program_of("declare void @gone()\ndefine KERNEL void @b() {\ncall void @gone()\nret void\n}" + storing("k", 1))
+    program = program_of(
+        "declare void @gone()\ndefine KERNEL void @b() {\ncall void @gone()\nret void\n}" + storing("k", 1)
+    )
     with pytest.raises(Error, match="gone"):
         program.warm(AMD).wait()
     assert program.finalize(AMD, kernels=["k"]).units_compiled == 0

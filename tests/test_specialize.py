@@ -22,7 +22,7 @@ __device__ int written;
 extern "C" __global__ void echo(signed char a, long b, unsigned long c, float d, double e, bool f, double *out) {
   out[0] = a, out[1] = b, out[2] = c >> 40, out[3] = d, out[4] = e, out[5] = f, out[6] = pair.tag + pair.weight;
 }
-extern "C" __global__ void sides(int *out) { out[0] = blockDim.x, out[1] = blockDim.y, out[2] = blockDim.z; }
+extern "C" __global__ void sides(int *out) { *out = (640 / blockDim.x + blockDim.y) * 10 + blockDim.z; }
 extern "C" __global__ void other(int *out) { out[0] = blockDim.x; }
 extern "C" __global__ void __launch_bounds__(64) bounded(Pair by_value) { written = by_value.tag; }
 """
@@ -67,7 +67,7 @@ def test_a_constant_global_takes_bytes() -> None:
 def test_the_block_size_is_built_into_its_kernel_alone(arch: str) -> None:
     code, out = load(finalize(AMD, BlockSize("sides", 8, 4, 2), arch=arch).data), np.zeros(3, np.int32)
     bound = code.run("sides", 1, (8, 4, 2), [out]).instructions
-    assert list(out) == [8, 4, 2] and code.kernels["sides"][".reqd_workgroup_size"] == [8, 4, 2]
+    assert out[0] == 842 and code.kernels["sides"][".reqd_workgroup_size"] == [8, 4, 2]
     assert bound < load(finalize(AMD, arch=arch).data).run("sides", 1, (8, 4, 2), [out]).instructions
     code.run("other", 1, 100, [out])
     assert out[0] == 100
@@ -108,7 +108,9 @@ def test_what_cannot_hold_is_refused(target: str) -> None:
 def test_a_static_of_the_same_name_is_left_alone() -> None:
     bound = "@n = addrspace(4) externally_initialized constant i32 1\n" + heavy("h", 1)
     bound += "define KERNEL void @f(i32 %x) {\nret void\n}"
-    namesakes = heavy("g", 2) + """
+    namesakes = (
+        heavy("g", 2)
+        + """
     @n = internal addrspace(4) constant i32 20
     define internal i32 @f(i32 %x) noinline { ret i32 %x }
     define KERNEL void @k(ptr addrspace(1) %p) {
@@ -117,6 +119,7 @@ def test_a_static_of_the_same_name_is_left_alone() -> None:
       store i32 %v, ptr addrspace(1) %p
       ret void
     }"""
+    )
     program, out = Session().link([module(bound), module(namesakes)]), np.zeros(1, np.int32)
     load(program.finalize(AMD, bindings=[Argument("f", 0, 3), Global("n", 4)]).data).run("k", 1, 1, [out])
     assert out[0] == 20

@@ -19,5 +19,7 @@ fn main() -> ExitCode {
         eprintln!("usage: jit INPUT TARGET OUT");
         return ExitCode::from(2);
     };
-    jit(input, target, out).inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    jit(input, target, out)
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
