@@ -64,3 +64,37 @@ KERNEL(tiled) {
 }
 
 KERNEL(doubles) { GRID_STRIDE(i) out[i] = exp(double(in[i])) + log(double(in[i])); }
+
+KERNEL(unrolled_column) {
+  float sum = 0;
+#pragma unroll
+  for (int j = 0; j < 8; ++j) sum += in[(threadIdx.x + j) * (n / 64)];
+  out[threadIdx.x] = sum;
+}
+
+KERNEL(stencil) {
+  int width = n / 32, x = threadIdx.x % 8 + 1, y = threadIdx.x / 8 + 1;
+  float sum = 0;
+  for (int dy = -1; dy <= 1; ++dy)
+    for (int dx = -1; dx <= 1; ++dx) sum += in[(y + dy) * width + x + dx] * (dx + dy + 3);
+  out[y * width + x] = sum;
+}
+
+KERNEL(tensor_rows) {
+  long stride = n / 128, count = n / 32;
+  const float *left = in + blockIdx.x * stride * 16 + threadIdx.x % 4 * stride * 2 + threadIdx.x / 4;
+  float *right = out + blockIdx.x * stride * 64 + threadIdx.x % 4 * count + threadIdx.x / 4 * stride;
+  for (long j = 0; j < count; ++j) right[j] += left[j * stride] * left[j * stride + 1] + left[2 * j];
+}
+
+KERNEL(matrix_product) {
+  int side = n / 32, row = threadIdx.x / 8 + blockIdx.x * 8, column = threadIdx.x % 8;
+  float sum = 0;
+  for (int k = 0; k < side; ++k) sum += in[row * side + k] * in[512 + k * side + column];
+  out[row * side + column] = sum;
+}
+
+KERNEL(long_indices) {
+  long i = blockIdx.x * blockDim.x + threadIdx.x, inner = n / 64, outer = n / 128, block = blockIdx.x / (outer - 3);
+  out[i] = in[i % inner * 32 + i / inner % outer * 4 + i / (inner * outer) + block];
+}

@@ -31,7 +31,8 @@ class Job:
         self.before()
         start = time.perf_counter()
         for command in self.commands:
-            subprocess.run([str(word) for word in command], check=True, env=ENVIRONMENT, stdout=subprocess.DEVNULL)
+            words = [str(word) for word in command]
+            subprocess.run(words, check=True, env=ENVIRONMENT, cwd=SCRATCH, stdout=subprocess.DEVNULL)
         return time.perf_counter() - start
 
     def megabytes(self) -> float:

@@ -22,6 +22,7 @@ ARCH = "gfx942"
 HELD_OUT = "acc argmax argsort concat convert cumsum gla mmvf pad quantize scale set-rows softmax ssm-conv ssm-scan"
 HELD_OUT += " sumrows topk-moe upscale wkv"
 MANY_KERNELS = ["unary", "rope", "getrows", "binbcast"]
+SMALL = HERE / "jit/small.hip"
 OURS, PEERS = SCRATCH / "ours.hsaco", SCRATCH / "peer.hsaco"
 
 SUITES: dict[str, Callable[[int], None]] = {}
@@ -153,7 +154,7 @@ def cache(runs: int) -> None:
 def tools(runs: int) -> None:
     table = Table("offload-ld and the other commands", "Work", "Input", "Offload", "Peer", "Speed-up")
     targets, objects, policy = [ARCH, "gfx90a", "gfx1100", "gfx1201"], SCRATCH / "code.o", SCRATCH / "offload.toml"
-    policy.write_text('[check]\nforbid = ["heap"]\nmax-registers = 256\n')
+    policy.write_text('[cache]\nenabled = false\n[check]\nforbid = ["heap"]\nmax-registers = 256\n')
     for unit in "acc", "convert":
         (path,), (generic,) = corpus(ARCH, [unit]), corpus("amdgcnspirv", [unit])
         lld, *line = peer("peer-link", ARCH, PEERS, path)
@@ -162,13 +163,11 @@ def tools(runs: int) -> None:
         plain = ["-m", "elf64_amdgpu", "--no-undefined", "-shared", "-o", OURS, objects]
         several = [word for arch in targets for word in ("--arch", arch)]
         notes = Job([[LLVM / "llvm-readelf", "--notes", OURS]])
-        no_cache = SCRATCH / "no-cache.toml"
-        no_cache.write_text("[cache]\nenabled = false\n")
         races = {
-            "`offload-ld`, bitcode": (Job([["env", f"OFFLOAD_CONFIG={no_cache}", BUILD / "offload-ld", *line]]), Job([[lld, *line]])),
+            "`offload-ld`, bitcode": (Job([[BUILD / "offload-ld", *line]]), Job([[lld, *line]])),
             "`offload-ld`, an ELF object": (Job([[BUILD / "offload-ld", *plain]]), Job([[lld, *plain]])),
             "`inspect`": (Job([ours("inspect", OURS)]), notes),
-            "`check`": (Job([ours("check", "--config", policy, OURS)]), notes),
+            "`check`": (Job([ours("check", OURS)]), notes),
             "`finalize`, four targets": (
                 Job([ours("finalize", "--no-cache", *several, "-o", SCRATCH / "four.hipfb", generic)]),
                 Job([peer("peer-jit", arch, PEERS, *corpus(f"{arch}-raw", [unit])) for arch in targets]),
@@ -181,7 +180,15 @@ def tools(runs: int) -> None:
 
 @suite
 def jit(runs: int) -> None:
-    in_process.table(ARCH, runs)
+    (large,) = corpus(ARCH, ["set-rows"])
+    cold(ARCH, OURS, large).seconds()
+    inputs = {"small.hip": (hip(SMALL, ARCH), "gelu", 100), large.stem: (large, typical_kernel(OURS), runs)}
+    in_process.calls_table(ARCH, runs, inputs)
+
+
+@suite
+def jit_load(runs: int) -> None:
+    in_process.load_table(ARCH, runs, hip(SMALL, ARCH))
 
 
 @suite

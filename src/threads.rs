@@ -56,12 +56,21 @@ pub(crate) fn count(threads: Option<NonZero<usize>>) -> usize {
 }
 
 pub(crate) fn pool(threads: usize) -> Result<ThreadPool> {
+    keep_freed_memory();
     let pool = ThreadPoolBuilder::new()
         .num_threads(threads)
         .start_handler(|_| crate::panic::adopt_thread())
         .spawn_handler(start_when_allowed)
         .build();
     pool.map_err(|error| ErrorKind::Io.error(format!("cannot start {threads} threads: {error}")))
+}
+
+/// LLVM takes and frees a few megabytes for each function, and glibc would give them back to the system each time.
+/// It keeps twice the largest block that it has seen freed, up to 32 MiB, unless the host has chosen a threshold.
+fn keep_freed_memory() {
+    let mut block = Vec::<u8>::new();
+    block.try_reserve_exact(16 << 20).ok();
+    std::hint::black_box(block);
 }
 
 fn start_when_allowed(thread: ThreadBuilder) -> std::io::Result<()> {

@@ -32,21 +32,21 @@ fn main() -> Result<(), Box<dyn Error>> {
     let session = Session::new(Config { cache, ..Config::default() });
     let kernels = Vec::from_iter(mode.strip_prefix("kernel:").map(str::to_owned));
     let options = Options { kernels, ..Options::default() };
-    let call = || {
+    let call = || -> offload::Result<f64> {
         let start = Instant::now();
         let program = session.link(&[Input::bytes("input", &data[..])])?;
         black_box(program.finalize(offload::target(arch)?, &options)?);
         drop(program);
-        offload::Result::Ok(start.elapsed().as_secs_f64())
+        Ok(start.elapsed().as_secs_f64())
     };
     let repeat = |count| (0..count).try_for_each(|_| call().map(drop));
-    let throughput = |threads: usize, count| {
+    let throughput = |threads: usize, count| -> offload::Result<f64> {
         let start = Instant::now();
         std::thread::scope(|scope| {
             let callers: Vec<_> = (0..threads).map(|_| scope.spawn(|| repeat(count))).collect();
             callers.into_iter().try_for_each(|caller| caller.join().expect("the library never panics"))
         })?;
-        offload::Result::Ok((threads * count) as f64 / start.elapsed().as_secs_f64())
+        Ok((threads * count) as f64 / start.elapsed().as_secs_f64())
     };
 
     let first = call()?;

@@ -37,6 +37,9 @@ pub(crate) fn optimize(
     if module.definitions().next().is_none() {
         return Ok(());
     }
+    if level > 1 {
+        crate::math_calls::merge(module, machine)?;
+    }
     let VendorPasses { after_inlining, last } = vendor;
     // Callees come first, so library functions lose their branches on control constants before they are weighed.
     let inline = |then: &str| {

@@ -22,7 +22,7 @@ use crate::pipeline::Depth;
 use crate::select::{Selection, Sharing, is_worth_knowing};
 
 /// Work is estimated in IR instructions after inlining. A unit does between these amounts, if its kernels allow.
-const LEAST_WORK: u64 = 512;
+const LEAST_WORK: u64 = 256;
 const MOST_WORK: u64 = 8192;
 /// Within those bounds, one input makes about this many units.
 const UNITS_PER_INPUT: u64 = 16;
@@ -215,7 +215,7 @@ impl Splitter<'_> {
                 own.info().modes,
                 own.source.summary.numerics(),
                 depth,
-                copied_work > LEAST_WORK / 4,
+                copied_work > LEAST_WORK / 2,
                 is_bound.then_some(&kernel.name),
             )),
         }

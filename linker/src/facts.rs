@@ -1,6 +1,6 @@
 //! What one definition refers to, found by reading its body once.
 
-use offload_llvm::{Function, Instruction, Opcode, Value, crash};
+use offload_llvm::{Function, Instruction, Opcode, TypeKind, Value, crash};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::source::unreadable;
@@ -81,7 +81,7 @@ impl Scanner<'_> {
     }
 
     fn visit(&mut self, instruction: Instruction) -> Result<()> {
-        self.facts.instructions += 1;
+        self.facts.instructions += weight(instruction);
         let call = instruction.as_call();
         self.facts.calls_indirectly |= call.is_some_and(|call| call.is_indirect());
         for name in math::library_functions(&self.source.summary, instruction) {
@@ -122,6 +122,18 @@ impl Scanner<'_> {
             next = pending.pop();
         }
         Ok(())
+    }
+}
+
+/// About how many plain instructions it comes to. No GPU divides in one.
+fn weight(instruction: Instruction) -> u32 {
+    use Opcode::*;
+    match instruction.opcode() {
+        LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem if !instruction.operand(1).is_constant() => {
+            if matches!(instruction.ty().kind(), TypeKind::Int { bits: 33.. }) { 80 } else { 20 }
+        }
+        LLVMFDiv => 8,
+        _ => 1,
     }
 }
 

@@ -74,7 +74,7 @@ pub struct Symbol {
     pub definition: Definition,
     /// What its definition uses, in the order of first use.
     pub edges: Vec<Edge>,
-    /// The size of its body.
+    /// The size of its body, in which a division counts for many.
     pub instructions: u32,
     /// Whether its body calls through a pointer.
     pub calls_indirectly: bool,

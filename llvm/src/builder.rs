@@ -4,7 +4,7 @@ use llvm_sys::core::*;
 use llvm_sys::debuginfo::LLVMInstructionGetDebugLoc;
 use llvm_sys::prelude::*;
 
-use crate::{Call, Function, Instruction, Opcode, Type, Value};
+use crate::{Call, Comparison, Function, Instruction, Opcode, Type, Value};
 
 const UNNAMED: *const std::ffi::c_char = c"".as_ptr();
 
@@ -38,6 +38,26 @@ impl Builder {
     /// An operation on two values of one type.
     pub fn binary(&self, operation: Opcode, left: Value, right: Value) -> Value {
         Value(unsafe { LLVMBuildBinOp(self.0, operation, left.0, right.0, UNNAMED) })
+    }
+
+    /// The negative of a floating-point value.
+    pub fn negate(&self, value: Value) -> Value {
+        Value(unsafe { LLVMBuildFNeg(self.0, value.0, UNNAMED) })
+    }
+
+    /// A comparison of integers.
+    pub fn compare(&self, comparison: Comparison, left: Value, right: Value) -> Value {
+        Value(unsafe { LLVMBuildICmp(self.0, comparison, left.0, right.0, UNNAMED) })
+    }
+
+    /// One of two values.
+    pub fn select(&self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        Value(unsafe { LLVMBuildSelect(self.0, condition.0, if_true.0, if_false.0, UNNAMED) })
+    }
+
+    /// A `freeze`, which few passes look through.
+    pub fn freeze(&self, value: Value) -> Instruction {
+        Instruction(Value(unsafe { LLVMBuildFreeze(self.0, value.0, UNNAMED) }))
     }
 
     /// A load with the type's own alignment.
@@ -83,10 +103,9 @@ impl Builder {
 impl Instruction {
     /// Makes it yield a pointer of type `ty`, which its users get through a cast to the type that it had.
     pub fn yield_pointer_as(self, ty: Type) {
-        let builder = Builder::before(self);
-        unsafe { LLVMPositionBuilderBefore(builder.0, LLVMGetNextInstruction(self.raw())) };
+        let builder = Builder::after(self);
         // A builder folds the cast of a constant, so the cast starts out on a frozen one.
-        let stand_in = Instruction(Value(unsafe { LLVMBuildFreeze(builder.0, ty.poison().0, UNNAMED) }));
+        let stand_in = builder.freeze(ty.poison());
         let cast = builder.cast(Opcode::LLVMAddrSpaceCast, stand_in.value(), self.ty());
         self.replace_with(cast);
         unsafe { crate::ffi::offload_set_type(self.raw(), ty.0) };

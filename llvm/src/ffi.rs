@@ -36,7 +36,25 @@ pub type Sink = *mut Vec<u8>;
 pub type Opaque = *mut c_void;
 pub type MapType = unsafe extern "C" fn(Opaque, LLVMTypeRef) -> LLVMTypeRef;
 pub type MapConstant = unsafe extern "C" fn(Opaque, Opaque, LLVMValueRef) -> LLVMValueRef;
-pub type WantsPass = unsafe extern "C" fn(Opaque, Slice) -> bool;
+
+/// Whether a pass runs, and whether a hook does before and after it.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Verdict {
+    pub hook: usize,
+    pub runs: bool,
+    pub before: bool,
+    pub after: bool,
+    /// Whether the hook changes instructions.
+    pub edits: bool,
+}
+
+#[repr(C)]
+pub struct Hooks {
+    pub schedule: Opaque,
+    pub judge: unsafe extern "C" fn(Opaque, Slice) -> Verdict,
+    pub run: unsafe extern "C" fn(Opaque, usize, bool, LLVMValueRef),
+}
 
 #[expect(improper_ctypes, reason = "a sink is opaque to the shim")]
 unsafe extern "C" {
@@ -70,6 +88,7 @@ unsafe extern "C" {
     pub fn offload_mover_finish_compile_units(mover: Opaque, source: LLVMModuleRef, to: LLVMModuleRef);
     pub fn offload_machine_create(triple: Slice, processor: Slice, features: Slice, level: c_int) -> Opaque;
     pub fn offload_machine_dispose(machine: Opaque);
+    pub fn offload_machine_drop_generator(machine: Opaque);
     pub fn offload_machine_adopt(machine: Opaque, module: LLVMModuleRef);
     pub fn offload_machine_features(machine: Opaque, out: Sink);
     pub fn offload_run_passes(
@@ -83,8 +102,8 @@ unsafe extern "C" {
         machine: Opaque,
         module: LLVMModuleRef,
         assembly: bool,
-        filter: Opaque,
-        wants: WantsPass,
+        reuse: bool,
+        hooks: &Hooks,
         out: Sink,
         error: Sink,
     ) -> Status;

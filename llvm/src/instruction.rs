@@ -62,9 +62,14 @@ impl Instruction {
         unsafe { LLVMGetInstructionOpcode(self.raw()) }
     }
 
+    /// The block that it is in.
+    pub fn block(self) -> Block {
+        Block(unsafe { LLVMGetInstructionParent(self.raw()) })
+    }
+
     /// The function that it is in.
     pub fn function(self) -> Function {
-        Function(Global(Value(unsafe { LLVMGetBasicBlockParent(LLVMGetInstructionParent(self.raw())) })))
+        Function(Global(Value(unsafe { LLVMGetBasicBlockParent(self.block().0) })))
     }
 
     /// Replaces one operand.
@@ -138,8 +143,7 @@ impl Instruction {
 
     /// Whether an `alloca` has a constant size and is in the entry block.
     pub fn is_static_alloca(self) -> bool {
-        let block = Block(unsafe { LLVMGetInstructionParent(self.raw()) });
-        self.operand(0).is_constant() && self.function().blocks().next() == Some(block)
+        self.operand(0).is_constant() && self.function().blocks().next() == Some(self.block())
     }
 }
 

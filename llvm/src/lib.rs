@@ -13,6 +13,7 @@
 mod attribute;
 mod builder;
 pub mod builtins;
+mod codegen;
 mod context;
 pub mod crash;
 mod disassembler;
@@ -28,12 +29,13 @@ mod value;
 
 pub use attribute::{Attribute, Attributes};
 pub use builder::Builder;
+pub use codegen::{Edit, Output, Treatment};
 pub use context::{Context, Error};
 pub use disassembler::Disassembler;
 pub use global::{Alias, Function, Global, Linkage, Variable, Visibility};
 pub use instruction::{Block, Call, FastMath, Instruction, Location};
-pub use llvm_sys::LLVMOpcode as Opcode;
-pub use machine::{Machine, Output, process_options, set_process_options};
+pub use llvm_sys::{LLVMIntPredicate as Comparison, LLVMOpcode as Opcode};
+pub use machine::{Machine, process_options, set_process_options};
 pub use module::Module;
 pub use mover::{Mover, Rules};
 pub use types::{Type, TypeKind};

@@ -1,26 +1,19 @@
-//! A target machine: optimisation and code generation for one processor.
+//! A target machine: one processor, its features, and optimisation for it.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+use crate::codegen::Generator;
 use crate::ffi::{self, Opaque, Slice, Status};
 use crate::{Error, Function, Module};
 
-/// What code generation writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Output {
-    /// A relocatable ELF object.
-    Object,
-    /// Assembly text, which is what PTX is.
-    Assembly,
-}
-
 /// A target machine. It belongs to no context, and is worth keeping: its first use builds large tables.
 pub struct Machine {
-    raw: Opaque,
+    pub(crate) raw: Opaque,
+    pub(crate) last_generator: Cell<Option<Generator>>,
     features: OnceCell<HashMap<String, bool>>,
 }
 
@@ -40,7 +33,7 @@ impl Machine {
         let [triple, processor, features] = [triple, processor, features].map(Slice::of);
         let raw =
             crate::fork::held_off(|| unsafe { ffi::offload_machine_create(triple, processor, features, level.into()) });
-        Self { raw, features: OnceCell::new() }
+        Self { raw, last_generator: Cell::new(None), features: OnceCell::new() }
     }
 
     /// Gives a module this machine's triple and data layout.
@@ -69,22 +62,6 @@ impl Machine {
         module
             .context()
             .call(|error| unsafe { ffi::offload_run_passes(self.raw, raw, function.raw(), pipeline, error) })
-    }
-
-    /// Generates code, which changes the module. `wants` is asked about each pass in turn, by the name that
-    /// `llc -debug-pass=Arguments` gives it.
-    pub fn emit<F>(&self, module: &Module, output: Output, mut wants: F) -> Result<Vec<u8>, Error>
-    where
-        F: FnMut(&str) -> bool,
-    {
-        unsafe extern "C" fn ask<F: FnMut(&str) -> bool>(wants: Opaque, pass: Slice) -> bool {
-            unsafe { (*wants.cast::<F>())(&pass.text()) }
-        }
-        let (mut bytes, filter, assembly) = (Vec::new(), (&raw mut wants).cast(), output == Output::Assembly);
-        module.context().call(|error| unsafe {
-            ffi::offload_emit(self.raw, module.raw(), assembly, filter, ask::<F>, &mut bytes, error)
-        })?;
-        Ok(bytes)
     }
 }
 

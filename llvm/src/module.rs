@@ -116,9 +116,11 @@ impl Module {
         function
     }
 
-    /// The function of this name, which is declared if there is none.
+    /// The function of this name, which is declared if there is none. An intrinsic gets its attributes.
     pub fn declare(&self, name: &str, result: Type, parameters: &[Type]) -> Function {
-        self.function(name).unwrap_or_else(|| self.add_function(name, result.function(parameters, false)))
+        let (ty, plain) = (result.function(parameters, false), std::ffi::CString::new(name).unwrap_or_default());
+        let add = || Function(Global(Value(unsafe { LLVMAddFunction(self.raw, plain.as_ptr(), ty.0) })));
+        self.function(name).unwrap_or_else(add)
     }
 
     /// Declares a variable. LLVM adds a suffix if the name is taken.

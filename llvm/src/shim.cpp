@@ -14,6 +14,7 @@
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Pass.h"
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -125,22 +126,58 @@ struct Optimizer {
   }
 };
 
-struct Machine {
-  std::unique_ptr<TargetMachine> Target;
-  std::unique_ptr<Optimizer> Passes;
+struct Verdict {
+  size_t Hook;
+  bool Runs, Before, After, Edits;
 };
 
-struct CodeGenerator final : legacy::PassManager {
-  void *Filter;
-  bool (*Wants)(void *, Slice);
+struct Hooks {
+  void *Schedule;
+  Verdict (*Judge)(void *, Slice);
+  void (*Run)(void *, size_t, bool, LLVMValueRef);
+};
+
+struct HookPass final : FunctionPass {
+  static inline char ID;
+  const Hooks &Owner;
+  Verdict Cause;
+  bool IsAfter;
+  HookPass(const Hooks &Owner, Verdict Cause, bool IsAfter)
+      : FunctionPass(ID), Owner(Owner), Cause(Cause), IsAfter(IsAfter) {}
+  StringRef getPassName() const override { return "Offload's hook"; }
+  void getAnalysisUsage(AnalysisUsage &Usage) const override {
+    Cause.Edits ? Usage.setPreservesCFG() : Usage.setPreservesAll();
+  }
+  bool runOnFunction(Function &F) override {
+    Owner.Run(Owner.Schedule, Cause.Hook, IsAfter, wrap(&F));
+    return Cause.Edits;
+  }
+};
+
+struct HookedPasses final : legacy::PassManager {
+  Hooks Owner;
   void add(Pass *P) override {
     const PassInfo *Info = PassRegistry::getPassRegistry()->getPassInfo(P->getPassID());
     StringRef Name = Info ? Info->getPassArgument() : "";
-    if (Wants(Filter, {Name.data(), Name.size()}))
-      legacy::PassManager::add(P);
-    else
-      delete P;
+    Verdict V = Owner.Judge(Owner.Schedule, {Name.data(), Name.size()});
+    if (V.Before)
+      PassManager::add(new HookPass(Owner, V, false));
+    V.Runs ? PassManager::add(P) : delete P;
+    if (V.After)
+      PassManager::add(new HookPass(Owner, V, true));
   }
+};
+
+struct CodeGenerator {
+  SmallVector<char, 0> Bytes;
+  raw_svector_ostream Stream{Bytes};
+  HookedPasses Passes;
+};
+
+struct Machine {
+  std::unique_ptr<TargetMachine> Target;
+  std::unique_ptr<Optimizer> Passes;
+  std::unique_ptr<CodeGenerator> Generator;
 };
 
 static void dropBody(Function &F) {
@@ -390,24 +427,28 @@ Status offload_run_passes(Machine *M, LLVMModuleRef IR, LLVMValueRef F, Slice Pi
   return Result;
 }
 
-Status offload_emit(Machine *M, LLVMModuleRef IR, bool Assembly, void *Filter, bool (*Wants)(void *, Slice),
-                    void *Out, void *Sink) {
-  SmallVector<char, 0> Bytes;
-  raw_svector_ostream Stream(Bytes);
-  auto Passes = std::make_unique<CodeGenerator>();
-  Passes->Filter = Filter, Passes->Wants = Wants;
+// With Reuse, runs the passes of the last call again, which must have succeeded.
+Status offload_emit(Machine *M, LLVMModuleRef IR, bool Assembly, bool Reuse, const Hooks *Owner, void *Out, void *Sink) {
+  if (!Reuse)
+    M->Generator = std::make_unique<CodeGenerator>();
+  CodeGenerator &G = *M->Generator;
+  G.Passes.Owner = *Owner;
   Status Result = guarded(Sink, [&] {
-    Passes->add(new TargetLibraryInfoWrapperPass(M->Target->getTargetTriple()));
-    auto Kind = Assembly ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile;
-    if (M->Target->addPassesToEmitFile(*Passes, Stream, nullptr, Kind))
-      return fail(Sink, "the back end cannot write this kind of file");
-    Passes->run(*unwrap(IR));
+    if (!Reuse) {
+      G.Passes.add(new TargetLibraryInfoWrapperPass(M->Target->getTargetTriple()));
+      auto Kind = Assembly ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile;
+      if (M->Target->addPassesToEmitFile(G.Passes, G.Stream, nullptr, Kind))
+        return fail(Sink, "the back end cannot write this kind of file");
+    }
+    G.Passes.run(*unwrap(IR));
     return Done;
   });
+  put(Out, G.Stream.str());
+  G.Bytes = {};
   if (Result == Abandoned)
-    Passes.release();
-  Passes.reset();
-  put(Out, {Bytes.data(), Bytes.size()});
+    M->Generator.release();
   return Result;
 }
+
+void offload_machine_drop_generator(Machine *M) { M->Generator.reset(); }
 }

@@ -65,6 +65,11 @@ impl Context {
         Type(unsafe { LLVMFloatTypeInContext(self.raw()) })
     }
 
+    /// The type `double`.
+    pub fn double_type(&self) -> Type {
+        Type(unsafe { LLVMDoubleTypeInContext(self.raw()) })
+    }
+
     /// The pointer type of an address space.
     pub fn pointer_type(&self, address_space: u32) -> Type {
         Type(unsafe { LLVMPointerTypeInContext(self.raw(), address_space) })

@@ -1,12 +1,13 @@
 //! What the finalizer knows about AMD's GPUs.
 
+mod division;
 mod hidden_args;
 mod instructions;
 mod questions;
 
 use offload_assemble::amdgpu as elf;
 use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
-use offload_llvm::{Builder, Function, Module, Opcode, Output};
+use offload_llvm::{Builder, Function, Module, Opcode, Output, Treatment};
 use offload_report::ImageReport;
 use offload_targets::{Target, demangle};
 
@@ -15,7 +16,7 @@ use crate::backend::{Backend, Parts};
 use crate::fold::Folder;
 use crate::pipeline::VendorPasses;
 use crate::unit::{Compiled, Compiler, Failure};
-use crate::{Finalizer, Format, Image};
+use crate::{Finalizer, Format, Image, codegen};
 
 /// What the linker defines for the kernels that run constructors and destructors.
 const ARRAY_BOUNDS: [&str; 4] = ["__init_array_start", "__init_array_end", "__fini_array_start", "__fini_array_end"];
@@ -81,15 +82,16 @@ impl Backend for Amdgpu {
         unit: &mut Compiled,
     ) -> Result<(), Failure> {
         let output = if compiler.job.format == Format::Assembly { Output::Assembly } else { Output::Object };
-        let skip = std::env::var("SKIP").unwrap_or_default();
-        let mut seen = std::collections::HashMap::new();
-        let wants = |pass: &str| {
-            let n = seen.entry(pass.to_owned()).or_insert(0);
-            *n += 1;
-            pass != "amdgpu-remove-incompatible-functions"
-                && !skip.split(',').any(|it| !it.is_empty() && (it == pass || it == format!("{pass}#{n}")))
+        let machine = compiler.linked.settings.machine(workspace);
+        let expand_divisions = |function| division::expand_all(module, function);
+        let treat = |pass: &str| match pass {
+            // It would delete a kernel in silence; `instructions::check` has refused what the target cannot run.
+            "amdgpu-remove-incompatible-functions" => Some(Treatment::Drop),
+            // That pass branches around a division whose operands fit 32 bits.
+            "codegenprepare" if division::pays(machine) => Some(Treatment::Then(&expand_divisions)),
+            _ => None,
         };
-        unit.code = compiler.linked.settings.machine(workspace).emit(module, output, wants)?;
+        unit.code = codegen::emit(module, machine, output, treat)?;
         Ok(())
     }
 

@@ -23,7 +23,7 @@ use crate::backend::{Backend, Parts};
 use crate::fold::Folder;
 use crate::pipeline::VendorPasses;
 use crate::unit::{Compiled, Compiler, Failure};
-use crate::{Finalizer, Format, Image, Job};
+use crate::{Finalizer, Format, Image, Job, codegen};
 
 /// The functions that the driver supplies: the system calls of the PTX interoperability guide, and those that
 /// CUDA's headers declare for the device and no library of the toolkit defines.
@@ -116,10 +116,8 @@ impl Backend for Nvptx {
             PtxVersion(unit.ptx_version),
             compiler.linked.settings.level,
         );
-        let skip = std::env::var("SKIP").unwrap_or_default();
         names::legalize_locals(module);
-        let code =
-            machine.emit(module, Output::Assembly, |pass| !skip.split(',').any(|it| !it.is_empty() && it == pass))?;
+        let code = codegen::emit(module, machine, Output::Assembly, |_| None)?;
         unit.code = names::forget_call_numbers(&String::from_utf8_lossy(&code)).into();
         Ok(())
     }

@@ -44,7 +44,7 @@ pub(super) fn lowest_version(sample: String, sm: Sm, level: u8, workspace: &mut 
         let machine = machine(workspace, sm, version, level);
         Context::parse_text(&*key.0).is_ok_and(|module| {
             machine.adopt(&module);
-            machine.emit(&module, Output::Assembly, |_| true).is_ok()
+            crate::codegen::emit(&module, machine, Output::Assembly, |_| None).is_ok()
         })
     };
     let newer: Vec<_> = PtxVersion::all().filter(|&version| version > sm.min_ptx_version()).collect();

@@ -9,7 +9,8 @@ use crate::command::{Command, Ignored};
 use crate::plugin;
 
 /// Debug info is kept if the inputs have it.
-const IGNORED: Ignored = Ignored { plain: &["g", "debug", "v", "m64"], with_value: &[], prefixes: &[] };
+const IGNORED: Ignored =
+    Ignored { plain: &["g", "debug", "v", "m64", "allow-shlib-undefined"], with_value: &[], prefixes: &[] };
 
 /// Takes the next flag if it is one of these, and says whether it was.
 pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {

@@ -1,0 +1,98 @@
+//! Divides 64-bit integers by way of doubles, on the GPUs where those are fast.
+//!
+//! No GPU has the instruction. LLVM branches to a 32-bit division when both operands fit, which is kept, and otherwise
+//! takes some 130 instructions. Index arithmetic has many divisions, so those can be most of the code that is
+//! generated. This takes about 40.
+//!
+//! `v_rcp_f64` is within 2^-23 of 1/d. One Newton step squares that error, and leaves the result too low. Lowered by
+//! another 2^-48, it stays too low through four roundings in any mode, and is within 2^-45. So a first quotient is
+//! short by less than 2^20, the quotient of its remainder is short by at most 1, and one comparison settles that.
+
+use offload_llvm::Opcode::*;
+use offload_llvm::{Builder, Comparison, Function, Instruction, Machine, Module, Type, Value};
+
+const TWO_TO_32: f64 = (1u64 << 32) as f64;
+const JUST_BELOW_ONE: f64 = 1.0 - 1.0 / (1u64 << 48) as f64;
+
+pub(super) fn pays(machine: &Machine) -> bool {
+    ["full-rate-64-ops", "half-rate-64-ops"].into_iter().any(|feature| machine.has_feature(feature) == Some(true))
+}
+
+/// LLVM multiplies in place of dividing by a constant, so those are left to it.
+pub(super) fn expand_all(module: &Module, function: Function) {
+    let long = module.context().int_type(64);
+    let is_wanted = |it: &Instruction| {
+        matches!(it.opcode(), LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem)
+            && it.ty() == long
+            && !it.operand(1).is_constant()
+    };
+    for division in function.instructions().filter(is_wanted).take_while(|_| !function.attributes().has("strictfp")) {
+        let (word, double) = (module.context().int_type(32), module.context().double_type());
+        let code = Code { module, builder: Builder::before(division), word, long, double };
+        let is_remainder = matches!(division.opcode(), LLVMURem | LLVMSRem);
+        let divide = if matches!(division.opcode(), LLVMSDiv | LLVMSRem) { Code::signed } else { Code::unsigned };
+        division.replace(divide(&code, division.operand(0), division.operand(1), is_remainder));
+    }
+}
+
+struct Code<'m> {
+    module: &'m Module,
+    builder: Builder,
+    word: Type,
+    long: Type,
+    double: Type,
+}
+
+impl Code<'_> {
+    fn signed(&self, dividend: Value, divisor: Value, is_remainder: bool) -> Value {
+        let b = &self.builder;
+        let sign_of = |value| b.binary(LLVMAShr, value, self.long.int(63));
+        let negate_if = |value, sign| b.binary(LLVMSub, b.binary(LLVMXor, value, sign), sign);
+        let (dividend_sign, divisor_sign) = (sign_of(dividend), sign_of(divisor));
+        let size = self.unsigned(negate_if(dividend, dividend_sign), negate_if(divisor, divisor_sign), is_remainder);
+        negate_if(size, if is_remainder { dividend_sign } else { b.binary(LLVMXor, dividend_sign, divisor_sign) })
+    }
+
+    fn unsigned(&self, dividend: Value, divisor: Value, is_remainder: bool) -> Value {
+        let (b, real_divisor) = (&self.builder, self.to_double(divisor));
+        let guess = self.call("llvm.amdgcn.rcp.f64", &[real_divisor]);
+        let error = self.fma(b.negate(real_divisor), guess, self.double.float(JUST_BELOW_ONE));
+        let reciprocal = self.fma(guess, error, guess);
+        let estimate = |value| b.binary(LLVMFMul, self.to_double(value), reciprocal);
+        let less = |value, quotient| b.binary(LLVMSub, value, b.binary(LLVMMul, quotient, divisor));
+
+        let coarse = self.to_long(estimate(dividend));
+        let rest = less(dividend, coarse);
+        let fine = b.cast(LLVMZExt, b.cast(LLVMFPToUI, estimate(rest), self.word), self.long);
+        let rest = less(rest, fine);
+        let is_short = b.compare(Comparison::LLVMIntUGE, rest, divisor);
+        match is_remainder {
+            true => b.binary(LLVMSub, rest, b.select(is_short, divisor, self.long.zero())),
+            false => b.binary(LLVMAdd, b.binary(LLVMAdd, coarse, fine), b.cast(LLVMZExt, is_short, self.long)),
+        }
+    }
+
+    fn to_double(&self, value: Value) -> Value {
+        let b = &self.builder;
+        let low_half = |value| b.cast(LLVMUIToFP, b.cast(LLVMTrunc, value, self.word), self.double);
+        self.fma(low_half(b.binary(LLVMLShr, value, self.long.int(32))), self.double.float(TWO_TO_32), low_half(value))
+    }
+
+    /// Rounds down.
+    fn to_long(&self, value: Value) -> Value {
+        let b = &self.builder;
+        let high = b.cast(LLVMFPToUI, b.binary(LLVMFMul, value, self.double.float(1.0 / TWO_TO_32)), self.word);
+        let low = self.fma(b.cast(LLVMUIToFP, high, self.double), self.double.float(-TWO_TO_32), value);
+        let [high, low] = [high, b.cast(LLVMFPToUI, low, self.word)].map(|half| b.cast(LLVMZExt, half, self.long));
+        b.binary(LLVMOr, b.binary(LLVMShl, high, self.long.int(32)), low)
+    }
+
+    fn fma(&self, left: Value, right: Value, addend: Value) -> Value {
+        self.call("llvm.fma.f64", &[left, right, addend])
+    }
+
+    fn call(&self, intrinsic: &str, arguments: &[Value]) -> Value {
+        let callee = self.module.declare(intrinsic, self.double, &vec![self.double; arguments.len()]);
+        self.builder.call_as(callee.value_type(), callee, arguments).value()
+    }
+}

@@ -1,0 +1,51 @@
+//! Runs LLVM's code generator, less the work that would change nothing.
+//!
+//! Code generation is most of a link. Its passes are those of `llc`, but some can do nothing for a GPU, and some
+//! search every function at length for patterns that few have. A quick look at the function decides on those.
+
+mod invariants;
+mod strides;
+
+use std::cell::Cell;
+
+use offload_llvm::{Error, Function, Machine, Module, Output, Treatment};
+
+/// These serve other processors' libraries, immediates and runtimes.
+const IDLE_ON_GPUS: [&str; 6] = [
+    "mergeicmps",
+    "expand-memcmp",
+    "consthoist",
+    "replace-with-veclib",
+    "partially-inline-libcalls",
+    "objc-arc-contract",
+];
+
+/// `vendor` has the first word on each pass.
+pub(crate) fn emit<'a>(
+    module: &Module,
+    machine: &Machine,
+    output: Output,
+    vendor: impl Fn(&str) -> Option<Treatment<'a>>,
+) -> Result<Vec<u8>, Error> {
+    let has_strides = Cell::new(false);
+    let look_for_strides = |function| {
+        has_strides.set(strides::has_related_products(function));
+        has_strides.get()
+    };
+    let had_strides = |_| has_strides.get();
+    let has_loop = |function| !invariants::innermost_loops(function).is_empty();
+    let hide = |function: Function| invariants::hide(module, function);
+    let reveal = |function: Function| invariants::reveal(module, function);
+    let treat = |pass: &str, occurrence| {
+        vendor(pass).unwrap_or(match (pass, occurrence) {
+            _ if IDLE_ON_GPUS.contains(&pass) => Treatment::Drop,
+            // The other two clean up after this one.
+            ("slsr", _) => Treatment::RunIf(&look_for_strides),
+            ("gvn", 1) | ("nary-reassociate", _) => Treatment::RunIf(&had_strides),
+            ("loop-reduce", _) => Treatment::Between(&hide, &reveal),
+            ("gvn", 2) => Treatment::RunIf(&has_loop),
+            _ => Treatment::Run,
+        })
+    };
+    machine.emit(module, output, &treat)
+}

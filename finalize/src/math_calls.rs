@@ -1,0 +1,56 @@
+//! Merges calls to math functions while they are still calls.
+//!
+//! The compiler saw only declarations, so it could not merge the `pow` at the end of each arm of a branch, nor know
+//! that `sin(x)` and `cos(x)` start with the same range reduction. Once hundreds of instructions stand for each call,
+//! no pass can either. Only inlining and plain elimination are used, so the results stay the same to the bit.
+
+use offload_llvm::{Call, Error, Function, Machine, Module, TypeKind};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const MERGE: &str = "early-cse,simplifycfg<hoist-common-insts;sink-common-insts>";
+
+pub(crate) fn merge(module: &Module, machine: &Machine) -> Result<(), Error> {
+    let callers: Vec<_> = module.definitions().filter(|function| has_calls_to_merge(*function)).collect();
+    if callers.is_empty() {
+        return Ok(());
+    }
+    // Clang takes every function for convergent, and a convergent call stays in its block.
+    machine.optimize(module, "cgscc(function-attrs)")?;
+    for caller in callers {
+        with_shared_argument(caller).into_iter().for_each(|call| _ = call.inline());
+        for call in caller.calls().filter(|it| it.callee().is_some_and(|it| !it.attributes().has("convergent"))) {
+            call.attributes().edit(|attribute| !attribute.is("convergent"), &[]);
+        }
+        machine.optimize_function(module, caller, MERGE)?;
+    }
+    Ok(())
+}
+
+/// The calls that are likely to be inlined, from a number to a number.
+fn math_calls(caller: Function) -> impl Iterator<Item = (Call, Function)> {
+    let is_math = move |&(call, callee): &(Call, Function)| {
+        matches!(call.ty().kind(), TypeKind::Float | TypeKind::Double)
+            && !callee.is_declaration()
+            && callee != caller
+            && call.function_type() == callee.value_type()
+            && call.arguments().next().is_some_and(|argument| argument.ty() == call.ty())
+            && callee.attributes().has("memory")
+            && ![call.attributes(), callee.attributes(), caller.attributes()].iter().any(|it| it.has("noinline"))
+    };
+    caller.calls().filter_map(|call| Some((call, call.callee()?))).filter(is_math)
+}
+
+fn has_calls_to_merge(caller: Function) -> bool {
+    let mut seen = FxHashSet::default();
+    math_calls(caller).any(|(call, _)| !seen.insert(call.operand(0)))
+}
+
+/// The calls that take one and the same argument to different functions.
+fn with_shared_argument(caller: Function) -> Vec<Call> {
+    let calls: Vec<_> = math_calls(caller).filter(|(call, _)| call.arguments().len() == 1).collect();
+    let (mut first_callees, mut shared) = (FxHashMap::default(), FxHashSet::default());
+    for &(call, callee) in &calls {
+        shared.extend((*first_callees.entry(call.operand(0)).or_insert(callee) != callee).then(|| call.operand(0)));
+    }
+    calls.into_iter().map(|(call, _)| call).filter(|call| shared.contains(&call.operand(0))).collect()
+}
