@@ -29,7 +29,7 @@ SYSTEM = ["/opt/rocm*", "/usr/lib/llvm-*/lib/clang/*/amdgcn", "/usr/lib/*/amdgcn
 @pytest.mark.parametrize("version", [14, 16, 19])
 def test_bitcode_from_an_older_clang(version: int, level: str, tmp_path: Path) -> None:
     (tmp_path / "new.ll").write_text(NEW_CODE)
-    image = link(tmp_path / "out", level, TESTS / f"old-clang/clang-{version}.bc", tmp_path / "new.ll")
+    image = link(tmp_path / "out", level, TESTS / f"other-clangs/clang-{version}.bc", tmp_path / "new.ll")
     code, out, pair = CodeObject(image), np.zeros(4, np.float32), np.array((10, 0.5), "i4,f4")
     code.run("old", 1, 4, [out, pair])
     np.testing.assert_allclose(out, np.sin(0.5) + np.array([16, 14, 12, 10]), rtol=1e-6)
@@ -45,7 +45,7 @@ def test_code_that_reads_the_hidden_arguments_of_version_4_is_refused(tmp_path: 
 
 
 def test_bitcode_that_is_too_new(tmp_path: Path) -> None:
-    message = link_error(tmp_path / "out", "--arch", "gfx942", TESTS / "old-clang/too-new.bc")
+    message = link_error(tmp_path / "out", "--arch", "gfx942", TESTS / "other-clangs/too-new.bc")
     assert "too-new.bc: the bitcode is too new: LLVM 23" in message
 
 

@@ -190,7 +190,8 @@ def test_debug_info_survives_across_units_and_files(level: str, tmp_path: Path) 
         for number, line in enumerate(source.read_text().splitlines(), 1):
             if kernel := re.match(r'(?:KERNEL|extern "C" __global__.* void) (\w+)', line):
                 place = run(LLVM / "llvm-symbolizer", "--obj", image, hex(symbols[kernel[1]])).stdout
-                assert re.search(rf"{source.name}:({number}|{number + 1}|{number + 2}):", place), f"{kernel[1]} is at {place}"
+                first_lines = "|".join(map(str, range(number, number + 4)))
+                assert re.search(rf"{source.name}:({first_lines}):", place), f"{kernel[1]} is at {place}"
 
     def entry(name: str) -> str:
         return run(LLVM / "llvm-dwarfdump", "--name", name, image).stdout

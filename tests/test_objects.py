@@ -82,11 +82,19 @@ def test_the_descriptor_is_what_llvm_gives_within_one_module(tmp_path: Path, arc
 @pytest.mark.parametrize("arch", ["gfx900", "gfx942", "gfx1030", "gfx1200"])
 def test_real_library_code_is_measured_as_llvm_counts_it(tmp_path: Path, arch: str) -> None:
     source = """double __ocml_tgamma_f64(double); float __ocml_pow_f32(float, float);
-    int f(int x) { return __ocml_tgamma_f64(x) + __ocml_pow_f32(x, x); }"""
-    assembly = link(tmp_path / "f.s", opencl(source, arch, "-O0"), "-O0", "--export-symbol=f")
+    int f(int x) {
+      float held[60], sum = 0;
+      _Pragma("unroll") for (int i = 0; i < 60; ++i) held[i] = ((volatile global float *)(long)x)[i];
+      float scale = __ocml_tgamma_f64(x) + __ocml_pow_f32(x, x);
+      _Pragma("unroll") for (int i = 0; i < 60; ++i) sum = sum * scale + held[i];
+      return sum;
+    }"""
+    assembly = link(tmp_path / "f.s", opencl(source, arch), "--export-symbol=f")
     counted = int(re.findall(r"\.set amdgpu.max_num_vgpr, (\d+)", assembly.read_text())[0])
-    callee = assembled(tmp_path, assembly.read_text(), arch)
-    assert metadata(link(tmp_path / "out.hsaco", elf(KERNEL, arch), callee))["k"][".vgpr_count"] == counted > 42
+    kernel = metadata(link(tmp_path / "out.hsaco", elf(KERNEL, arch), assembled(tmp_path, assembly.read_text(), arch)))["k"]
+    agprs = kernel.get(".agpr_count", 0)
+    # AGPRs start at the next multiple of 4.
+    assert kernel[".vgpr_count"] - agprs == (-(-counted // 4) * 4 if agprs else counted) > 60
 
 
 def test_a_function_that_nothing_refers_to_costs_nothing(tmp_path: Path) -> None:

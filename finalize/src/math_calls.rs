@@ -8,22 +8,35 @@ use offload_llvm::{Call, Error, Function, Machine, Module, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const MERGE: &str = "early-cse,simplifycfg<hoist-common-insts;sink-common-insts>";
+const CONVERGENT: &str = "convergent";
+/// A function with deeper calls than this counts as convergent.
+const MAX_DEPTH: u32 = 16;
 
 pub(crate) fn merge(module: &Module, machine: &Machine) -> Result<(), Error> {
-    let callers: Vec<_> = module.definitions().filter(|function| has_calls_to_merge(*function)).collect();
-    if callers.is_empty() {
-        return Ok(());
-    }
-    // Clang takes every function for convergent, and a convergent call stays in its block.
-    machine.optimize(module, "cgscc(function-attrs)")?;
-    for caller in callers {
+    let mut verdicts = FxHashMap::default();
+    for caller in module.definitions().filter(|function| has_calls_to_merge(*function)) {
         with_shared_argument(caller).into_iter().for_each(|call| _ = call.inline());
-        for call in caller.calls().filter(|it| it.callee().is_some_and(|it| !it.attributes().has("convergent"))) {
-            call.attributes().edit(|attribute| !attribute.is("convergent"), &[]);
-        }
+        caller.calls().for_each(|call| _ = stays_convergent(call, 0, &mut verdicts));
         machine.optimize_function(module, caller, MERGE)?;
     }
     Ok(())
+}
+
+/// Clang takes every call for convergent, and a convergent call stays in its block. This clears the attribute unless
+/// the call can lead to an operation across lanes.
+fn stays_convergent(call: Call, depth: u32, verdicts: &mut FxHashMap<Function, bool>) -> bool {
+    let Some(callee) = call.callee().filter(|callee| !callee.is_declaration()) else {
+        return call.attributes().has(CONVERGENT) || call.callee().is_some_and(|it| it.attributes().has(CONVERGENT));
+    };
+    if !verdicts.contains_key(&callee) {
+        verdicts.insert(callee, true);
+        if depth < MAX_DEPTH && !callee.calls().any(|inner| stays_convergent(inner, depth + 1, verdicts)) {
+            verdicts.insert(callee, false);
+            callee.attributes().edit(|attribute| !attribute.is(CONVERGENT), &[]);
+        }
+    }
+    call.attributes().edit(|attribute| verdicts[&callee] || !attribute.is(CONVERGENT), &[]);
+    verdicts[&callee]
 }
 
 /// The calls that are likely to be inlined, from a number to a number.

@@ -17,6 +17,8 @@ pub(crate) enum Depth {
     Optimize,
     /// Anything else.
     Full,
+    /// The caller has bound values. A block size shows only in inlined library code, which must be there from the start.
+    Bound,
 }
 
 /// A vendor's own passes.
@@ -56,6 +58,7 @@ pub(crate) fn optimize(
             let tidy = "infer-address-spaces,div-rem-pairs,simplifycfg<speculate-unpredictables>";
             format!("{},function(sroa,loop(loop-rotate),{vectorize},{unroll},{tidy}),{last}", inline(""))
         }
+        (_, Depth::Bound) => format!("{},default<O{level}>", inline("")),
         _ => format!("default<O{level}>"),
     };
     machine.optimize(module, &pipeline)

@@ -242,9 +242,8 @@ impl Splitter<'_> {
                 _ if !is_users(id) || !(symbol.is(GlobalKind::Function) || is_root(id)) || symbol.instructions == 0 => {
                     Depth::Finish
                 }
-                _ if !self.options.bindings.is_empty() || symbol.edges.iter().any(|edge| is_news(edge.to)) => {
-                    Depth::Full
-                }
+                _ if !self.options.bindings.is_empty() => Depth::Bound,
+                _ if symbol.edges.iter().any(|edge| is_news(edge.to)) => Depth::Full,
                 _ if summary.is_optimized && self.options.numerics == Default::default() => Depth::Finish,
                 _ if summary.is_simplified => Depth::Optimize,
                 _ => Depth::Full,

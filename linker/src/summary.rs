@@ -123,6 +123,9 @@ impl GlobalInfo {
         }
         let (function, variable) = (object.as_function(), object.as_variable());
         let kernel = function.filter(|function| function.is_kernel());
+        let bytes = variable.map_or(0, |variable| opened.module.size_of(variable.value_type()));
+        // Such as HIP's `warpSize`, an object of an empty class. Clang says that the host may write any device variable.
+        let holds_nothing = bytes <= 1 && variable.is_some_and(|it| it.is_read_only() && it.has_undefined_value());
         let mut modes = FxHasher::default();
         if let Some(kernel) = kernel {
             vendor::of(vendor).modes(kernel).hash(&mut modes);
@@ -136,9 +139,9 @@ impl GlobalInfo {
                 (_, Some(_)) => GlobalKind::Variable,
                 _ => GlobalKind::Alias,
             },
-            bytes: variable.map_or(0, |variable| opened.module.size_of(variable.value_type())),
+            bytes,
             read_only: variable.is_some_and(|variable| variable.is_read_only()),
-            host_written: variable.is_some_and(|variable| variable.is_host_written()),
+            host_written: variable.is_some_and(|variable| variable.is_host_written()) && !holds_nothing,
             unnamed_address: global.has_unnamed_address(),
             noinline: function.is_some_and(|function| function.attributes().has("noinline")),
             is_interposable: global.is_interposable(),

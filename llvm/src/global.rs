@@ -309,6 +309,11 @@ impl Variable {
         unsafe { LLVMIsExternallyInitialized(self.raw()) != 0 }
     }
 
+    /// Whether it is defined as `undef` or `poison`.
+    pub fn has_undefined_value(self) -> bool {
+        self.initializer().is_some_and(|value| unsafe { LLVMIsUndef(value.raw()) } != 0)
+    }
+
     /// Says whether the host may write it before a kernel starts.
     pub fn set_host_written(self, written: bool) {
         unsafe { LLVMSetExternallyInitialized(self.raw(), written.into()) }
