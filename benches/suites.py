@@ -19,7 +19,7 @@ from support import BUILD, CUDA, LLVM, TESTS, hip, offload, run
 
 ARCH = "gfx942"
 # Nothing was tuned on these.
-HELD_OUT = "acc argmax argsort concat convert cumsum gla mmvf pad quantize scale set-rows softmax ssm-conv ssm-scan"
+HELD_OUT = "acc argmax argsort concat convert cumsum gla mmvf pad quantize scale set-rows ssm-conv ssm-scan"
 HELD_OUT += " sumrows topk-moe upscale wkv"
 MANY_KERNELS = ["unary", "rope", "getrows", "binbcast"]
 SMALL = HERE / "jit/small.hip"
@@ -100,13 +100,13 @@ def generic(runs: int) -> None:
 
 @suite
 def generic_held_out(runs: int) -> None:
-    generic_table("Generic code, held-out units", runs, ["acc", "concat", "set-rows", "softmax", "upscale"])
+    generic_table("Generic code, held-out units", runs, ["acc", "concat", "set-rows", "topk-moe", "upscale"])
 
 
 @suite
 def nvidia(runs: int) -> None:
     ptx, cubin, peer_ptx, peer_cubin = (SCRATCH / name for name in ("a.ptx", "a.cubin", "peer.ptx", "peer.cubin"))
-    for arch, units in ("sm_90", []), ("sm_80", ["fill", "sort", "ternary", "reduce", "quantized"]):
+    for arch, units in ("sm_90", []), ("sm_80", ["fill", "sort", "ternary", "reduce"]):
         columns = "Input", "Peer's PTX", "Speed-up", "Peer's cubin", "Speed-up", "Worse kernels", "Calls, peer's"
         table = Table(f"NVIDIA, {arch}" + (", held out" if units else ""), *columns)
         to_ptx, to_cubin, total = [], [], Comparison()

@@ -7,7 +7,7 @@
 use offload_llvm::{Call, Error, Function, Machine, Module, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const MERGE: &str = "early-cse,simplifycfg<hoist-common-insts;sink-common-insts>";
+const MERGE: &str = "simplifycfg<sink-common-insts>,early-cse";
 const CONVERGENT: &str = "convergent";
 /// A function with deeper calls than this counts as convergent.
 const MAX_DEPTH: u32 = 16;
