@@ -84,7 +84,7 @@ pub struct GlobalInfo {
     pub host_written: bool,
     /// Whether no code depends on its address.
     pub unnamed_address: bool,
-    /// Whether the function is never to be inlined.
+    /// Whether the function stays a call: it says so, or it never returns, which LLVM takes for cold.
     pub noinline: bool,
     /// Whether another definition, with another meaning, could have replaced it.
     pub is_interposable: bool,
@@ -143,7 +143,7 @@ impl GlobalInfo {
             read_only: variable.is_some_and(|variable| variable.is_read_only()),
             host_written: variable.is_some_and(|variable| variable.is_host_written()) && !holds_nothing,
             unnamed_address: global.has_unnamed_address(),
-            noinline: function.is_some_and(|function| function.attributes().has("noinline")),
+            noinline: function.is_some_and(|function| ["noinline", "noreturn"].iter().any(|it| function.attributes().has(it))),
             is_interposable: global.is_interposable(),
             modes: modes.finish(),
             linkage: global.linkage(),

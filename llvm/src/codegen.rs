@@ -46,7 +46,6 @@ impl Treatment<'_> {
 
 /// How a machine's passes were put together. Doing that takes longer than a small kernel, so they are used again.
 pub(crate) struct Generator {
-    output: Output,
     /// Each pass's name, which occurrence of the name it is, and what was done about it.
     passes: Vec<(String, u32, Verdict)>,
 }
@@ -65,8 +64,7 @@ impl Schedule<'_> {
     /// Takes over an earlier generator if it is the one that would be built now.
     fn adopt(&mut self, earlier: Generator) -> bool {
         let treatments: Vec<_> = earlier.passes.iter().map(|(name, nth, _)| (self.treat)(name, *nth)).collect();
-        let agrees = treatments.iter().zip(&earlier.passes).all(|(now, (.., then))| now.verdict(then.hook) == *then);
-        let fits = agrees && earlier.output == self.generator.output;
+        let fits = treatments.iter().zip(&earlier.passes).all(|(now, (.., then))| now.verdict(then.hook) == *then);
         if fits {
             (self.generator, self.treatments) = (earlier, treatments);
         }
@@ -111,10 +109,15 @@ impl Machine {
         output: Output,
         treat: &'a dyn Fn(&str, u32) -> Treatment<'a>,
     ) -> Result<Vec<u8>, Error> {
-        let (generator, optnone) = (Generator { output, passes: Vec::new() }, module.context().attribute("optnone", 0));
+        let (generator, optnone) = (Generator { passes: Vec::new() }, module.context().attribute("optnone", 0));
         let mut schedule = Schedule { treat, generator, treatments: Vec::new(), optnone, is_skipping: false.into() };
-        // LLVM resets its passes between modules, but not all that debug info and assembly leave in its writers.
-        let is_plain = module.named_metadata("llvm.dbg.cu").is_empty() && module.assembly().is_empty();
+        // LLVM resets its passes between modules, but not all that text, debug info and assembly leave in its writers:
+        // the PTX writer keeps pointers into the last module.
+        let has_assembly = || module.definitions().flat_map(Function::calls).any(|it| it.target().is_inline_assembly());
+        let is_plain = output == Output::Object
+            && module.named_metadata("llvm.dbg.cu").is_empty()
+            && module.assembly().is_empty()
+            && !has_assembly();
         let reuse = self.last_generator.take().is_some_and(|earlier| is_plain && schedule.adopt(earlier));
         let hooks = ffi::Hooks { schedule: (&raw mut schedule).cast(), judge: Schedule::judge, run: Schedule::hook };
         let (mut bytes, assembly) = (Vec::new(), output == Output::Assembly);

@@ -4,7 +4,7 @@
 //! search every function at length for patterns that few have. A quick look at the function decides on those.
 
 mod invariants;
-mod strides;
+mod repeats;
 
 use std::cell::Cell;
 
@@ -27,21 +27,21 @@ pub(crate) fn emit<'a>(
     output: Output,
     vendor: impl Fn(&str) -> Option<Treatment<'a>>,
 ) -> Result<Vec<u8>, Error> {
-    let has_strides = Cell::new(false);
-    let look_for_strides = |function| {
-        has_strides.set(strides::has_related_products(function));
-        has_strides.get()
+    let has_repeats = Cell::new(false);
+    let look_for_repeats = |function| {
+        has_repeats.set(repeats::are_present(function));
+        has_repeats.get()
     };
-    let had_strides = |_| has_strides.get();
+    let had_repeats = |_| has_repeats.get();
     let has_loop = |function| !invariants::innermost_loops(function).is_empty();
     let hide = |function: Function| invariants::hide(module, function);
     let reveal = |function: Function| invariants::reveal(module, function);
     let treat = |pass: &str, occurrence| {
         vendor(pass).unwrap_or(match (pass, occurrence) {
             _ if IDLE_ON_GPUS.contains(&pass) => Treatment::Drop,
-            // The other two clean up after this one.
-            ("slsr", _) => Treatment::RunIf(&look_for_strides),
-            ("gvn", 1) | ("nary-reassociate", _) => Treatment::RunIf(&had_strides),
+            // Value numbering cleans up after each strength reduction.
+            ("slsr", _) => Treatment::RunIf(&look_for_repeats),
+            ("gvn", 1) | ("nary-reassociate", _) => Treatment::RunIf(&had_repeats),
             ("loop-reduce", _) => Treatment::Between(&hide, &reveal),
             ("gvn", 2) => Treatment::RunIf(&has_loop),
             _ => Treatment::Run,

@@ -1,0 +1,61 @@
+//! Tells whether a function computes something that it nearly has already.
+//!
+//! Straight-line strength reduction and n-ary reassociation both rewrite such a value from the earlier one. They find
+//! it by scalar evolution, at a cost that is quadratic in the addresses. Comparing operands is enough to rule it out.
+
+use offload_llvm::Opcode::{self, *};
+use offload_llvm::{Function, Value};
+use rustc_hash::FxHashSet;
+
+/// An operand is taken apart through no more than this many operations.
+const MAX_STEPS: usize = 8;
+/// A larger constant is no index, but part of a hash or of long arithmetic.
+const MAX_INDEX: u64 = 1 << 20;
+
+/// An operation with the variable parts of its two operands.
+type Shape = (u32, Option<Value>, Option<Value>);
+
+/// Whether two sums, products or addresses differ only by constants, as after unrolling, or one of them has two of the
+/// three operands of another.
+pub(super) fn are_present(function: Function) -> bool {
+    let (mut shapes, mut regrouped) = (FxHashSet::<Shape>::default(), Vec::new());
+    for value in function.instructions().map(|instruction| instruction.value()) {
+        let Some((operation, [left, right])) = as_arithmetic(value) else { continue };
+        let shape = |left, right| (operation as u32, left, right);
+        let (variable_left, variable_right) = (variable_part(left), variable_part(right));
+        // Adding a constant costs what its replacement would.
+        if variable_right.is_none() && operation != LLVMMul {
+            continue;
+        }
+        if !shapes.insert(shape(variable_left, variable_right)) {
+            return true;
+        }
+        shapes.insert(shape(variable_right, variable_left));
+        for (outer, inner) in [(variable_left, variable_right), (variable_right, variable_left)] {
+            let parts = inner.and_then(as_arithmetic).filter(|it| it.0 == operation || it.0 == LLVMAdd);
+            regrouped.extend(parts.into_iter().flat_map(|it| it.1).map(|part| shape(outer, variable_part(part))));
+        }
+    }
+    regrouped.iter().any(|shape| shapes.contains(shape))
+}
+
+/// An address counts as its base and its last index.
+fn as_arithmetic(value: Value) -> Option<(Opcode, [Value; 2])> {
+    let operation = value.operation().filter(|it| matches!(it, LLVMAdd | LLVMMul | LLVMGetElementPtr))?;
+    Some((operation, [value.operand(0), value.operands().next_back()?]))
+}
+
+/// What is left of an operand without its constant terms and factors, and its changes of width.
+fn variable_part(mut operand: Value) -> Option<Value> {
+    for _ in 0..MAX_STEPS {
+        let rest_is_constant = || operand.operands().skip(1).all(Value::is_constant);
+        match operand.operation() {
+            _ if operand.as_int().is_some_and(|constant| constant.unsigned_abs() < MAX_INDEX) => return None,
+            Some(LLVMSExt | LLVMZExt | LLVMTrunc) => {}
+            Some(LLVMAdd | LLVMOr | LLVMShl | LLVMMul | LLVMGetElementPtr) if rest_is_constant() => {}
+            _ => break,
+        }
+        operand = operand.operand(0);
+    }
+    Some(operand)
+}
