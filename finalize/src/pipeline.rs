@@ -43,10 +43,11 @@ pub(crate) fn optimize(
         crate::math_calls::merge(module, machine)?;
     }
     let VendorPasses { after_inlining, last } = vendor;
-    // Callees come first, so library functions lose their branches on control constants before they are weighed.
+    // Library code is optimised already. It only has to lose its branches on control constants before it is weighed.
     let inline = |then: &str| {
-        let each = format!("sroa,{after_inlining},{COMBINE},simplifycfg,early-cse<memssa>,{LOOPS}{then}");
-        format!("ipsccp,globalopt,cgscc(inline,function({each})),elim-avail-extern,globaldce")
+        let tidy = format!("sroa,{after_inlining},{COMBINE},simplifycfg,early-cse<memssa>,{LOOPS}{then}");
+        let callees_first = "cgscc(inline,function(sroa,instsimplify,simplifycfg))";
+        format!("ipsccp,globalopt,{callees_first},elim-avail-extern,globaldce,function({tidy})")
     };
     let pipeline = match (level, depth) {
         (0, _) => "always-inline,elim-avail-extern,globaldce".to_owned(),

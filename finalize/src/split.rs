@@ -23,9 +23,10 @@ use crate::select::{Selection, Sharing, is_worth_knowing};
 
 /// Work is estimated in IR instructions after inlining. A unit does between these amounts, if its kernels allow.
 const LEAST_WORK: u64 = 256;
-const MOST_WORK: u64 = 8192;
-/// Within those bounds, one input makes about this many units.
-const UNITS_PER_INPUT: u64 = 16;
+const MOST_WORK: u64 = 4096;
+/// Within those bounds, it does this many times the square root of its input's work. That weighs the cost of many
+/// set-ups against the wait for the last unit, or for the one that an edit has changed.
+const WORK_PER_ROOT: u64 = 6;
 /// A unit's kernels outweigh its copies of shared functions by this factor, if there are enough of them.
 const WORK_PER_COPY: u64 = 12;
 /// A kernel costs this much however small it is.
@@ -104,7 +105,7 @@ fn group<'p>(linked: &Linked, kernels: Vec<&'p Profile<'p>>) -> Vec<Vec<&'p Prof
     for kernel in kernels {
         // A large input is split on its own, so its units are the same in any program; small ones are pooled.
         let total: u64 = input_work[&input(kernel)];
-        let limit = (total / UNITS_PER_INPUT).next_power_of_two().clamp(LEAST_WORK, MOST_WORK);
+        let limit = (total.isqrt() * WORK_PER_ROOT).next_power_of_two().clamp(LEAST_WORK, MOST_WORK);
         let position =
             *positions.entry((kernel.key, (total > LEAST_WORK).then(|| input(kernel)))).or_insert(runs.len());
         if position == runs.len() {

@@ -10,14 +10,19 @@ use std::cell::Cell;
 
 use offload_llvm::{Error, Function, Machine, Module, Output, Treatment};
 
-/// These serve other processors' libraries, immediates and runtimes.
-const IDLE_ON_GPUS: [&str; 6] = [
+/// These serve other processors' libraries, immediates, runtimes and profilers.
+const IDLE_ON_GPUS: [&str; 11] = [
     "mergeicmps",
     "expand-memcmp",
     "consthoist",
     "replace-with-veclib",
     "partially-inline-libcalls",
     "objc-arc-contract",
+    "fixup-statepoint-caller-saved",
+    "fentry-insert",
+    "xray-instrumentation",
+    "machine-sanmd",
+    "stack-frame-layout",
 ];
 
 /// `vendor` has the first word on each pass.
