@@ -37,6 +37,11 @@ pub(crate) trait Backend: Sync {
         false
     }
 
+    /// Whether `inspect` and `emit` can give kernels what functions in other units need.
+    fn covers_detached_callees(&self) -> bool {
+        false
+    }
+
     /// Whether the loader, or a later step, supplies a symbol.
     fn is_supplied(&self, linked: &Linked, name: &str) -> bool;
 

@@ -19,6 +19,7 @@ mod nvptx;
 mod pipeline;
 mod select;
 mod split;
+mod tables;
 mod trace;
 mod unit;
 mod why;
@@ -81,11 +82,16 @@ impl Finalizer {
         let (backend, format) = (backend::of(job.target), job.format.checked_for(job.target)?);
         let linked = job.timed("resolve", || program.resolve(job.target, job.options, &self.toolbox))?;
         bind::check(&linked, job.options)?;
-        let selection = job.timed("select", || Selection::new(&linked, job))?;
-        let whole = backend.must_stay_whole(&linked, job) || !format.is_loadable();
-        let units = job.timed("split", || split::into_units(&linked, &selection, job.options, whole));
-        let compiler = Compiler { finalizer: self, linked: &linked, job, backend };
-        let compiled = job.timed("compile", || compiler.compile_all(&units))?;
+        let compile = |detached| -> Result<_> {
+            let selection = job.timed("select", || Selection::new(&linked, job, detached))?;
+            let whole = backend.must_stay_whole(&linked, job) || !format.is_loadable();
+            let units = job.timed("split", || split::into_units(&linked, &selection, job.options, whole));
+            let compiler = Compiler { finalizer: self, linked: &linked, job, backend, callees: None };
+            Ok((job.timed("compile", || compiler.compile_all(&units))?, selection))
+        };
+        // A detached function's fault is none if its table is optimised away, which only the common unit can tell.
+        let detached = Some(tables::detachable(&linked, job)).filter(|functions| !functions.is_empty());
+        let (compiled, selection) = detached.and_then(|it| compile(it).ok()).map_or_else(|| compile(Vec::new()), Ok)?;
 
         let parts = Parts { linked: &linked, selection: &selection, units: &compiled, job };
         let mut image = Image::of_parts(&parts);

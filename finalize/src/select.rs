@@ -26,6 +26,8 @@ pub(crate) enum Sharing {
 pub(crate) struct Selection {
     pub kernels: Vec<Export>,
     pub exports: Vec<Export>,
+    /// Functions that only tables refer to, and that have units of their own.
+    pub detached: Vec<Export>,
     pub structors: Vec<Structor>,
     pub kept: Vec<SymbolId>,
     /// By symbol.
@@ -39,8 +41,9 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    pub fn new(linked: &Linked, job: &Job) -> Result<Self> {
+    pub fn new(linked: &Linked, job: &Job, detached: Vec<SymbolId>) -> Result<Self> {
         let mut sharing = classify(linked, job)?;
+        detached.iter().for_each(|&id| sharing[id] = Sharing::Single { constant: false });
         let (kernels, exports, names) = name_all(linked, &sharing, job);
         // No kernel can tell copies of a variable apart if nothing refers to it, as with HIP's id of each file.
         let used: FxHashSet<_> = linked.symbols.iter().flat_map(|symbol| &symbol.edges).map(|edge| edge.to).collect();
@@ -55,7 +58,9 @@ impl Selection {
         let reports = linked.objects.iter().flat_map(|it| offload_report::read(&it.bytes).into_iter().flatten());
         let objects_state = reports.flat_map(|it| it.variables).map(|it| it.name);
         let objects_state = objects_state.filter(|name| !name.starts_with("__hip_cuid_")).collect();
-        let mut this = Self { kernels, exports, structors, kept, sharing: Vec::new(), names, state, objects_state };
+        let detached = detached.into_iter().map(|symbol| Export { name: names[&symbol].clone(), symbol }).collect();
+        let mut this =
+            Self { kernels, exports, detached, structors, kept, sharing: Vec::new(), names, state, objects_state };
         // What an object or assembly shares with whom cannot be seen, so all kernels come with it.
         if !job.options.kernels.is_empty() && linked.is_complete && !is_opaque {
             this.narrow(linked, job);
@@ -79,7 +84,7 @@ impl Selection {
         if imported.is_empty() {
             return Ok(());
         }
-        let users = users(linked);
+        let users = linked.users();
         let (mut tied, mut pending) = (imported.clone(), Vec::from_iter(imported.iter().copied()));
         while let Some(id) = pending.pop() {
             pending.extend(users[id].iter().filter(|&&user| tied.insert(user)));
@@ -105,7 +110,7 @@ impl Selection {
 
     /// Keeps the requested kernels, and whatever shares mutable variables or function addresses with them.
     fn narrow(&mut self, linked: &Linked, job: &Job) {
-        let (symbols, users) = (&linked.symbols, users(linked));
+        let (symbols, users) = (&linked.symbols, linked.users());
         // A pointer to a function can travel through memory from one kernel to another.
         let mut pointer_handlers: Vec<_> =
             (0..symbols.len()).filter(|&id| crate::split::handles_function_pointers(linked, id)).collect();
@@ -138,15 +143,6 @@ impl Selection {
         self.structors.retain(|structor| held[structor.symbol]);
         self.state.retain(|&id| held[id]);
     }
-}
-
-/// By symbol: what refers to it.
-fn users(linked: &Linked) -> Vec<Vec<SymbolId>> {
-    let mut users = vec![Vec::new(); linked.symbols.len()];
-    for (id, symbol) in linked.symbols.iter().enumerate() {
-        symbol.edges.iter().for_each(|edge| users[edge.to].push(id));
-    }
-    users
 }
 
 fn classify(linked: &Linked, job: &Job) -> Result<Vec<Sharing>> {

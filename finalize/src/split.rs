@@ -3,7 +3,7 @@
 //! A GPU kernel's descriptor states the registers, stack and LDS of all that it calls, and LLVM can only count what is
 //! in the kernel's module. So a unit is a group of kernels with private copies of everything they call. What must
 //! exist once goes into the *common* unit: variables, constructors, exported functions, and every function whose
-//! address is taken, together with the kernels that take or call such an address.
+//! address is taken (but see `tables`), together with the kernels that take or call such an address.
 //!
 //! Units should be small, to spread over cores and to be reused from the cache, but each pays for its set-up and for
 //! its copies of functions that are not inlined. Their boundaries follow from hashes of the kernels' names: never from
@@ -31,13 +31,16 @@ const WORK_PER_ROOT: u64 = 6;
 const WORK_PER_COPY: u64 = 12;
 /// A kernel costs this much however small it is.
 const KERNEL_OVERHEAD: u64 = 40;
+/// For each kernel, LLVM goes over all that it can call.
+const CALLEES_PER_WORK: u64 = 24;
 /// LLVM does not inline a function past about this size into more than one caller.
 const MAX_INLINED: u64 = 2000;
 
 pub(crate) struct Unit {
     pub plan: Plan,
-    /// The first this many items are its kernels.
-    pub kernels: usize,
+    /// The first this many items are its kernels, or else its detached functions.
+    pub roots: usize,
+    pub is_detached: bool,
     pub depth: Depth,
     pub work: u64,
 }
@@ -49,7 +52,16 @@ pub(crate) fn handles_function_pointers(linked: &Linked, id: SymbolId) -> bool {
     linked.symbols[id].calls_indirectly || linked.symbols[id].edges.iter().any(takes_address)
 }
 
-/// What splitting needs to know of a kernel.
+/// Whether whatever has a copy of a symbol, or calls it if it is missing, must be in the common unit.
+pub(crate) fn needs_common(linked: &Linked, id: SymbolId) -> bool {
+    let symbol = &linked.symbols[id];
+    let is_numbered = || backend::of(linked.settings.target).numbers_calls_to(&symbol.info().name);
+    symbol.source.summary.has_assembly
+        || handles_function_pointers(linked, id)
+        || symbol.definition == Definition::Missing && is_numbered()
+}
+
+/// What splitting needs to know of a kernel, or of a detached function.
 struct Profile<'a> {
     kernel: &'a Export,
     work: u64,
@@ -72,12 +84,12 @@ struct Splitter<'a> {
 pub(crate) fn into_units(linked: &Linked, selection: &Selection, options: &Options, whole: bool) -> Vec<Unit> {
     let exported = selection.exports.iter().chain(&selection.kernels).map(|export| export.symbol).collect();
     let splitter = Splitter { linked, selection, options, sizes: inlined_sizes(linked), exported };
-    let profiles: Vec<_> =
-        selection.kernels.par_iter().with_min_len(64).map(|kernel| splitter.profile(kernel)).collect();
+    let roots = selection.kernels.par_iter().chain(&selection.detached);
+    let profiles: Vec<_> = roots.with_min_len(64).map(|root| splitter.profile(root)).collect();
     let (mut common, free): (Vec<_>, Vec<_>) = profiles.iter().partition(|it| whole || it.needs_common);
     let mut groups = group(linked, free);
     // A small program is not worth a second unit for its variables.
-    if groups.len() == 1 && common.is_empty() {
+    if groups.len() == 1 && common.is_empty() && selection.detached.is_empty() {
         common = groups.remove(0);
     }
     let mut units: Vec<_> = groups.par_iter().with_min_len(16).map(|group| splitter.unit(group, None)).collect();
@@ -101,15 +113,15 @@ fn group<'p>(linked: &Linked, kernels: Vec<&'p Profile<'p>>) -> Vec<Vec<&'p Prof
     let input = |it: &Profile| Arc::as_ptr(&linked.symbols[it.kernel.symbol].source);
     let mut input_work = FxHashMap::default();
     kernels.iter().for_each(|kernel| *input_work.entry(input(kernel)).or_insert(0) += kernel.work);
+    let pooled_work: u64 = input_work.values().filter(|&&work| work <= LEAST_WORK).sum();
     let (mut runs, mut positions) = (Vec::<(u64, Vec<_>)>::new(), FxHashMap::default());
     for kernel in kernels {
         // A large input is split on its own, so its units are the same in any program; small ones are pooled.
-        let total: u64 = input_work[&input(kernel)];
-        let limit = (total.isqrt() * WORK_PER_ROOT).next_power_of_two().clamp(LEAST_WORK, MOST_WORK);
-        let position =
-            *positions.entry((kernel.key, (total > LEAST_WORK).then(|| input(kernel)))).or_insert(runs.len());
+        let own_work = Some(input_work[&input(kernel)]).filter(|&work| work > LEAST_WORK);
+        let limit = (own_work.unwrap_or(pooled_work).isqrt() * WORK_PER_ROOT).next_power_of_two();
+        let position = *positions.entry((kernel.key, own_work.map(|_| input(kernel)))).or_insert(runs.len());
         if position == runs.len() {
-            runs.push((limit, Vec::new()));
+            runs.push((limit.clamp(LEAST_WORK, MOST_WORK), Vec::new()));
         }
         runs[position].1.push(kernel);
     }
@@ -189,15 +201,6 @@ impl Splitter<'_> {
         let (linked, own) = (self.linked, &self.linked.symbols[kernel.symbol]);
         let enter = |id| id == kernel.symbol || self.is_followed(id);
         let closure = self.closure([kernel.symbol].into_iter(), enter);
-        let needs_common = |&id: &SymbolId| {
-            let symbol = &linked.symbols[id];
-            let is_numbered = || backend::of(linked.settings.target).numbers_calls_to(&symbol.info().name);
-            let has_assembly = symbol.source.summary.has_assembly;
-            enter(id)
-                && (has_assembly
-                    || handles_function_pointers(linked, id)
-                    || symbol.definition == Definition::Missing && is_numbered())
-        };
         let stays_a_call =
             |&&id: &&SymbolId| linked.symbols[id].is(GlobalKind::Function) && !is_inlined(linked, &self.sizes, id);
         let copied_work: u64 = closure.iter().filter(stays_a_call).map(|&id| self.sizes[id] + KERNEL_OVERHEAD).sum();
@@ -209,11 +212,11 @@ impl Splitter<'_> {
         let depth = self.depth(&closure, |id| id == kernel.symbol);
         Profile {
             kernel,
-            work: self.sizes[kernel.symbol] + KERNEL_OVERHEAD,
+            work: self.sizes[kernel.symbol] + KERNEL_OVERHEAD + closure.len() as u64 / CALLEES_PER_WORK,
             copied_work,
-            needs_common: closure.iter().any(needs_common),
+            needs_common: closure.iter().any(|&id| enter(id) && needs_common(linked, id)),
             key: hash((
-                own.info().modes,
+                (own.is(GlobalKind::Kernel), own.info().modes),
                 own.source.summary.numerics(),
                 depth,
                 copied_work > LEAST_WORK / 2,
@@ -273,13 +276,16 @@ impl Splitter<'_> {
         };
         let item =
             |symbol, name, body, visibility| Item { symbol, name, body, visibility, is_constant: is_constant(symbol) };
-        plan.items.extend(
-            named.iter().map(|it| item(it.symbol, it.name.clone(), Body::Defined, Some(Visibility::Protected))),
-        );
+        let is_detached = kernels.first().is_some_and(|it| symbols[it.kernel.symbol].is(GlobalKind::Function));
+        let visibility = Some(if is_detached { Visibility::Hidden } else { Visibility::Protected });
+        plan.items.extend(named.iter().map(|it| item(it.symbol, it.name.clone(), Body::Defined, visibility)));
 
         let is_defined = |id: SymbolId| match selection.sharing[id] {
             Sharing::Copied => true,
-            Sharing::Single { .. } => own.contains(&id) || imported.is_some() && !symbols[id].is(GlobalKind::Kernel),
+            Sharing::Single { .. } if matches!(symbols[id].info().kind, GlobalKind::Kernel | GlobalKind::Function) => {
+                own.contains(&id)
+            }
+            Sharing::Single { .. } => imported.is_some(),
             Sharing::Outside => false,
         };
         let wanted_elsewhere = imported.unwrap_or_default().iter().copied().filter(|&id| is_defined(id));
@@ -323,7 +329,7 @@ impl Splitter<'_> {
         } else {
             self.depth(&closure, |id| own.contains(&id))
         };
-        Unit { plan, kernels: kernels.len(), depth, work }
+        Unit { plan, roots: kernels.len(), is_detached, depth, work }
     }
 }
 

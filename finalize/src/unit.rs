@@ -13,6 +13,7 @@ use crate::backend::Backend;
 use crate::cache::{Key, Lookup};
 use crate::fold::Folder;
 use crate::split::Unit;
+use crate::tables::CalleeNeeds;
 use crate::{CallLeft, Finalizer, Format, Job, bind, calls_left, pipeline};
 
 /// What a unit comes to.
@@ -31,6 +32,8 @@ pub(crate) struct Compiled {
     pub internal: Vec<String>,
     /// Whether the addresses of its functions matter.
     pub takes_addresses: bool,
+    /// What its functions need, if they are detached.
+    pub as_callees: Option<CalleeNeeds>,
 }
 
 /// Why a unit failed. By then its functions have been inlined, so [`Compiler::explain`] finds the call path anew.
@@ -64,11 +67,23 @@ pub(crate) struct Compiler<'a> {
     pub linked: &'a Linked,
     pub job: &'a Job<'a>,
     pub backend: &'static dyn Backend,
+    /// For the common unit: what the detached functions need.
+    pub callees: Option<&'a CalleeNeeds>,
 }
 
 impl Compiler<'_> {
     pub fn compile_all(&self, units: &[Unit]) -> Result<Vec<Compiled>> {
         self.job.observer.units_planned(units.len());
+        let Some((common, others)) = units.split_last().filter(|_| units.iter().any(|unit| unit.is_detached)) else {
+            return self.compile_each(units);
+        };
+        let mut compiled = self.compile_each(others)?;
+        let callees = compiled.iter().flat_map(|unit| &unit.as_callees).fold(CalleeNeeds::default(), CalleeNeeds::and);
+        compiled.extend(Compiler { callees: Some(&callees), ..*self }.obtain(common, others.len(), true)?);
+        Ok(compiled)
+    }
+
+    fn compile_each(&self, units: &[Unit]) -> Result<Vec<Compiled>> {
         // The heaviest start first, so that no core is left alone with one at the end.
         let mut order: Vec<_> = (0..units.len()).collect();
         order.sort_by_key(|&index| std::cmp::Reverse(units[index].work));
@@ -93,7 +108,7 @@ impl Compiler<'_> {
     fn obtain(&self, unit: &Unit, index: usize, wait: bool) -> Result<Option<Compiled>> {
         self.job.check_cancelled()?;
         let (start, items) = (Instant::now(), &unit.plan.items);
-        let kernels: Vec<_> = items[..unit.kernels].iter().map(|item| &*item.name).collect();
+        let kernels: Vec<_> = items[..unit.roots].iter().map(|item| &*item.name).collect();
         let subject = items
             .first()
             .map_or(String::new(), |item| format!("{} ({})", item.name, self.linked.symbols[item.symbol].source.name));
@@ -132,7 +147,11 @@ impl Compiler<'_> {
         let format = Some(self.job.format).filter(|format| !format.is_loadable());
         let answers = (&options.spec_constants, &options.reflect, options.ptx_version);
         let undefined = (self.tolerates_undefined(), self.job.imports, self.linked.objects.is_empty());
-        Key::new("unit", &(&self.linked.settings, unit.depth, format, answers, undefined), &module.to_bitcode())
+        Key::new(
+            "unit",
+            &(&self.linked.settings, unit.depth, format, answers, undefined, unit.is_detached, self.callees),
+            &module.to_bitcode(),
+        )
     }
 
     fn compile(
@@ -142,7 +161,8 @@ impl Compiler<'_> {
         module: &Module,
         workspace: &mut Workspace,
     ) -> Result<Compiled, Failure> {
-        let (settings, mut compiled) = (&self.linked.settings, Compiled::default());
+        let settings = &self.linked.settings;
+        let mut compiled = Compiled { as_callees: unit.is_detached.then(CalleeNeeds::default), ..Compiled::default() };
         self.save(index, "linked.ll", || module.to_text().into())?;
         compiled.warnings = self.specialize(module, workspace)?;
         pipeline::optimize(module, settings.machine(workspace), settings.level, unit.depth, &self.backend.passes())?;

@@ -45,8 +45,8 @@ impl Finalizer {
             }
         }
         let linked = program.resolve(job.target, job.options, &self.toolbox)?;
-        let units = split::into_units(&linked, &Selection::new(&linked, job)?, job.options, true);
-        let compiler = Compiler { finalizer: self, linked: &linked, job, backend };
+        let units = split::into_units(&linked, &Selection::new(&linked, job, Vec::new())?, job.options, true);
+        let compiler = Compiler { finalizer: self, linked: &linked, job, backend, callees: None };
         let Some(unit) = units.first() else { return Ok(None) };
         let mut workspace = self.toolbox.workspaces.take();
         let tracer = compiler.tracer(unit, &mut workspace, true).map_err(|failure| compiler.explain(unit, failure))?;

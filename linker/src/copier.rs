@@ -186,7 +186,7 @@ impl Copier<'_> {
         } else if let Some((to, value)) = to.as_variable().zip(original.as_variable().and_then(|it| it.initializer())) {
             // Its annotations must follow it, though nothing here may refer to it.
             self.bind(source, ordinal, to.value());
-            let value = map(value)?;
+            let value = map(source.lean.as_ref().map_or(value, |(bulk, _)| bulk.restore(value, ordinal)))?;
             to.set_initializer(if rules.lifts { lift::constant_in_memory(self.to, value) } else { value });
             mover.copy_metadata(*to, original);
         }

@@ -69,7 +69,11 @@ impl Linked {
             module.append_assembly(&workspace.opened(source).module.assembly());
             printf::copy_formats(self, source, &module);
         }
-        let kernels: Vec<_> = module.definitions().filter(|function| function.is_kernel()).collect();
+        let mut kernels: Vec<_> = module.definitions().filter(|function| function.is_kernel()).collect();
+        // Functions that are called from elsewhere know the modes as well as a kernel would.
+        if kernels.is_empty() {
+            kernels.extend(module.definitions().filter(|function| function.is_hidden()));
+        }
         let numerics = self.library_numerics(&sources, &kernels, options.numerics);
         let upgrade = Upgrade::new(self, &module, self.settings.machine(workspace), options, &kernels, numerics);
         for (item, global) in plan.items.iter().zip(&globals) {

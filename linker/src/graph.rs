@@ -95,6 +95,17 @@ pub struct Edge {
     pub(crate) ordinal: Option<u32>,
 }
 
+impl Linked {
+    /// By symbol: what refers to it.
+    pub fn users(&self) -> Vec<Vec<SymbolId>> {
+        let mut users = vec![Vec::new(); self.symbols.len()];
+        for (id, symbol) in self.symbols.iter().enumerate() {
+            symbol.edges.iter().for_each(|edge| users[edge.to].push(id));
+        }
+        users
+    }
+}
+
 impl Symbol {
     /// Its entry in its module's symbol table.
     pub fn info(&self) -> &GlobalInfo {

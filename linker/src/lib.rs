@@ -6,6 +6,7 @@
 //! generic code and upgrading attributes on the way.
 
 mod amdgpu;
+mod bulk;
 mod choose;
 mod copier;
 mod error;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use offload_containers::{Kind, identify};
 use offload_llvm::{Context, Linkage, Module, crash};
 
+use crate::bulk::Bulk;
 use crate::facts::Facts;
 use crate::workspace::Opened;
 use crate::{Error, GlobalInfo, Result, Summary, Workspaces};
@@ -41,6 +42,8 @@ pub struct Source {
     pub summary: Summary,
     pub(crate) id: u64,
     pub(crate) bitcode: Arc<[u8]>,
+    /// Where some of its data is kept apart: that, and the bitcode that threads open instead.
+    pub(crate) lean: Option<(Bulk, Arc<[u8]>)>,
     /// By ordinal; filled in as definitions are reached.
     pub(crate) facts: Vec<OnceLock<Facts>>,
 }
@@ -100,7 +103,11 @@ impl Unread {
             return Err(Error::input(&self.name, format!("specialization constant {id} {cause}")));
         }
         let facts = summary.globals.iter().map(|_| OnceLock::new()).collect();
-        Ok(Source { name: self.name.clone(), summary, id, bitcode, facts })
+        let lean = Bulk::take(opened, bitcode.len()).map_err(blame)?.map(|(bulk, rest)| (bulk, rest.into()));
+        if lean.is_some() {
+            workspace.retire();
+        }
+        Ok(Source { name: self.name.clone(), summary, id, bitcode, lean, facts })
     }
 
     fn translate(&self, spec_constants: &BTreeMap<u32, String>) -> Result<Module> {

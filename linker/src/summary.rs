@@ -143,7 +143,8 @@ impl GlobalInfo {
             read_only: variable.is_some_and(|variable| variable.is_read_only()),
             host_written: variable.is_some_and(|variable| variable.is_host_written()) && !holds_nothing,
             unnamed_address: global.has_unnamed_address(),
-            noinline: function.is_some_and(|function| ["noinline", "noreturn"].iter().any(|it| function.attributes().has(it))),
+            noinline: function
+                .is_some_and(|function| ["noinline", "noreturn"].iter().any(|it| function.attributes().has(it))),
             is_interposable: global.is_interposable(),
             modes: modes.finish(),
             linkage: global.linkage(),

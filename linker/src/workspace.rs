@@ -103,6 +103,11 @@ impl Workspace {
         &self.context
     }
 
+    /// Has its context replaced after this job.
+    pub(crate) fn retire(&mut self) {
+        self.jobs = JOBS_PER_CONTEXT;
+    }
+
     /// A target machine.
     pub fn machine(&mut self, triple: &str, processor: &str, features: &str, level: u8) -> &Machine {
         let key = (processor.to_owned(), features.to_owned(), level);
@@ -110,7 +115,8 @@ impl Workspace {
     }
 
     pub(crate) fn open(&mut self, source: &Source) -> Result<&Opened> {
-        let opened = crash::during("reading", &source.name, || self.open_bitcode(source.id, &source.bitcode));
+        let bitcode = source.lean.as_ref().map_or(&source.bitcode, |(_, rest)| rest);
+        let opened = crash::during("reading", &source.name, || self.open_bitcode(source.id, bitcode));
         opened.map_err(|error| unreadable(&source.name, &error))
     }
 

@@ -1,5 +1,6 @@
 //! Inserting instructions.
 
+use llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
 use llvm_sys::core::*;
 use llvm_sys::debuginfo::LLVMInstructionGetDebugLoc;
 use llvm_sys::prelude::*;
@@ -33,6 +34,27 @@ impl Builder {
         let builder = Self::before(instruction);
         unsafe { LLVMPositionBuilderBefore(builder.0, LLVMGetNextInstruction(instruction.raw())) };
         builder
+    }
+
+    /// Gives the declaration of a `void` function a body, and inserts before its `ret`.
+    pub fn for_void_body(function: Function) -> Self {
+        unsafe {
+            let context = LLVMGetTypeContext(function.ty().0);
+            let builder = Self(LLVMCreateBuilderInContext(context));
+            LLVMPositionBuilderAtEnd(builder.0, LLVMAppendBasicBlockInContext(context, function.raw(), UNNAMED));
+            LLVMPositionBuilderBefore(builder.0, LLVMBuildRetVoid(builder.0));
+            builder
+        }
+    }
+
+    /// Inline assembly that has no instructions, only these constraints.
+    pub fn empty_assembly(&self, constraints: &str) {
+        let (text, size, dialect) = (constraints.as_ptr().cast(), constraints.len(), LLVMInlineAsmDialectATT);
+        unsafe {
+            let ty = Type(LLVMVoidTypeInContext(LLVMGetBuilderContext(self.0))).function(&[], false).0;
+            let assembly = LLVMGetInlineAsm(ty, UNNAMED, 0, text, size, 1, 0, dialect, 0);
+            LLVMBuildCall2(self.0, ty, assembly, std::ptr::null_mut(), 0, UNNAMED);
+        }
     }
 
     /// An operation on two values of one type.

@@ -58,6 +58,8 @@ pub struct Hooks {
 
 #[expect(improper_ctypes, reason = "a sink is opaque to the shim")]
 unsafe extern "C" {
+    /// llvm-sys declares the size as a value.
+    pub fn LLVMGetRawDataValues(array: LLVMValueRef, size: *mut usize) -> *const c_char;
     pub fn offload_initialize(append: unsafe extern "C" fn(Sink, *const c_char, usize));
     pub fn offload_set_options(count: c_int, arguments: *const *const c_char, error: Sink) -> Status;
     pub fn offload_open_bitcode(context: LLVMContextRef, bytes: Slice, out: *mut LLVMModuleRef, error: Sink) -> Status;

@@ -174,6 +174,11 @@ impl Type {
         Value(unsafe { LLVMConstReal(self.0, value) })
     }
 
+    /// The constant of this array type that [`Value::array_data`] gave these bytes for.
+    pub fn array_of_data(self, data: &[u8]) -> Value {
+        Value(unsafe { LLVMConstDataArray(LLVMGetElementType(self.0), data.as_ptr().cast(), data.len()) })
+    }
+
     /// A constant of this array, vector or struct type, from elements of the right types.
     pub fn aggregate(self, elements: &[Value]) -> Value {
         let (list, count) = (elements.as_ptr().cast_mut().cast(), elements.len());

@@ -190,6 +190,18 @@ impl Value {
         })
     }
 
+    /// The bytes of a constant array of plain numbers.
+    pub fn array_data(self) -> Option<Vec<u8>> {
+        let mut size = 0;
+        (self.kind() == Kind::LLVMConstantDataArrayValueKind)
+            .then(|| unsafe { ffi::bytes(ffi::LLVMGetRawDataValues(self.0, &mut size), size) }.to_vec())
+    }
+
+    /// One element of a constant aggregate.
+    pub fn element(self, index: u32) -> Option<Value> {
+        Value::new(unsafe { LLVMGetAggregateElement(self.0, index) })
+    }
+
     /// This constant pointer in the address space of `ty`.
     pub fn cast_pointer(self, ty: Type) -> Value {
         if self.ty() == ty { self } else { Value(unsafe { LLVMConstAddrSpaceCast(self.0, ty.0) }) }

@@ -7,7 +7,7 @@
 //! tried again on a copy with everything inlined, and where it is lost there too, all are read.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use offload_llvm::{Call, Error, Function, Instruction, Machine, Module, Opcode, TypeKind, Value};
 use offload_targets::amdgpu::HiddenArg;
@@ -31,7 +31,12 @@ fn opt_out(argument: HiddenArg) -> Option<&'static str> {
 }
 
 /// What each kernel reads. Its attributes are made to agree, as far as LLVM has attributes for that.
-pub(super) fn declare(module: &Module, machine: &Machine) -> Result<BTreeMap<String, Vec<HiddenArg>>, Error> {
+/// `of_detached` is what the functions in other units read.
+pub(super) fn declare(
+    module: &Module,
+    machine: &Machine,
+    of_detached: &BTreeSet<HiddenArg>,
+) -> Result<BTreeMap<String, Vec<HiddenArg>>, Error> {
     let (targets, mut inlined) = (indirect_targets(module), None);
     let declare = |kernel: Function| {
         let trail = Trail::follow(module, kernel, &targets);
@@ -46,6 +51,9 @@ pub(super) fn declare(module: &Module, machine: &Machine) -> Result<BTreeMap<Str
                 reads.retain(|argument| again.contains_key(argument));
             }
         }
+        if trail.may_call_detached {
+            reads = of_detached.union(&reads.into_iter().collect()).copied().collect();
+        }
         let unread = HiddenArg::ALL.into_iter().filter(|argument| !reads.contains(argument)).filter_map(opt_out);
         let is_denial = |key: &str| {
             reads.iter().any(|&read| opt_out(read) == Some(key))
@@ -56,6 +64,13 @@ pub(super) fn declare(module: &Module, machine: &Machine) -> Result<BTreeMap<Str
         Ok((kernel.name().into_owned(), reads))
     };
     module.definitions().filter(|function| function.is_kernel()).map(declare).collect()
+}
+
+/// What the functions of a unit without kernels read.
+pub(super) fn read_by_functions(module: &Module) -> BTreeSet<HiddenArg> {
+    let targets = indirect_targets(module);
+    let follow = |&function: &Function| Trail::follow(module, function, &targets).reads.into_keys();
+    targets.iter().flat_map(follow).collect()
 }
 
 /// Unoptimised C++ keeps even a plain pointer in objects that go from function to function.
@@ -101,12 +116,26 @@ struct Trail<'m> {
     pending: Vec<(Value, i64)>,
     reads: BTreeMap<HiddenArg, Instruction>,
     is_lost: bool,
+    may_call_detached: bool,
+    /// The kernel, or the detached function.
+    root: Function,
 }
 
 impl<'m> Trail<'m> {
     fn follow(module: &'m Module, kernel: Function, targets: &'m [Function]) -> Self {
-        let (reached, indirect_calls, offsets, pending, reads) = Default::default();
-        let mut trail = Self { module, targets, reached, indirect_calls, offsets, pending, reads, is_lost: false };
+        let (reached, indirect_calls, offsets, pending, reads, is_lost, may_call_detached) = Default::default();
+        let mut trail = Self {
+            module,
+            targets,
+            reached,
+            indirect_calls,
+            offsets,
+            pending,
+            reads,
+            is_lost,
+            may_call_detached,
+            root: kernel,
+        };
         trail.find_sources(kernel);
         while let Some((pointer, offset)) = trail.pending.pop() {
             for user in pointer.users().filter_map(Value::as_instruction) {
@@ -139,9 +168,15 @@ impl<'m> Trail<'m> {
                     if !call.target().is_inline_assembly() && Some(function) != runs_structors {
                         queue.extend(self.targets.iter().filter(|_| self.indirect_calls.is_empty()));
                         self.indirect_calls.push(call);
+                        self.may_call_detached = true;
                         // A pointer could also lead into a compiled object.
-                        let is_foreign =
-                            |it: Function| it.is_declaration() && !it.is_intrinsic() && !it.is_kernel() && it.is_used();
+                        let is_foreign = |it: Function| {
+                            it.is_declaration()
+                                && !it.is_intrinsic()
+                                && !it.is_kernel()
+                                && !it.is_hidden()
+                                && it.is_used()
+                        };
                         if self.indirect_calls.len() == 1 && self.module.functions().any(is_foreign) {
                             self.read(i64::MIN, u64::MAX, *call);
                         }
@@ -152,6 +187,7 @@ impl<'m> Trail<'m> {
                     Some("llvm.amdgcn.implicitarg.ptr") => _ = self.point(call.value(), 0),
                     Some("llvm.amdgcn.kernarg.segment.ptr") => _ = self.point(call.value(), -self.hidden_start(kernel)),
                     Some(_) => {}
+                    None if callee.is_declaration() && callee.is_hidden() => self.may_call_detached = true,
                     None if callee.is_declaration() => self.read(i64::MIN, u64::MAX, *call),
                     None => queue.push(callee),
                 }
@@ -237,7 +273,7 @@ impl<'m> Trail<'m> {
 
     /// The kernel's calls to a function, unless it may also be called in ways that cannot be listed.
     fn callers(&self, function: Function) -> Option<Vec<Call>> {
-        let is_open = function.is_kernel() || !self.indirect_calls.is_empty() && self.targets.contains(&function);
+        let is_open = function == self.root || !self.indirect_calls.is_empty() && self.targets.contains(&function);
         (!is_open)
             .then(|| function.call_sites().into_iter().filter(|call| self.reached.contains(&call.function())).collect())
     }

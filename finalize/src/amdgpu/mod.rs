@@ -7,7 +7,7 @@ mod questions;
 
 use offload_assemble::amdgpu as elf;
 use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
-use offload_llvm::{Builder, Function, Module, Opcode, Output, Treatment};
+use offload_llvm::{Builder, Function, Linkage, Module, Opcode, Output, Treatment, Visibility};
 use offload_report::ImageReport;
 use offload_targets::{Target, demangle};
 
@@ -27,6 +27,10 @@ impl Backend for Amdgpu {
     /// Each module numbers its printf formats from 1.
     fn numbers_calls_to(&self, name: &str) -> bool {
         name == "printf"
+    }
+
+    fn covers_detached_callees(&self) -> bool {
+        true
     }
 
     fn is_supplied(&self, _linked: &Linked, name: &str) -> bool {
@@ -70,7 +74,9 @@ impl Backend for Amdgpu {
         instructions::check(module, machine, settings.target)?;
         trap_where_kernels_cannot_run(module);
         unit.takes_addresses = !indirect_targets(module).is_empty();
-        unit.hidden_args = hidden_args::declare(module, machine)?;
+        let of_callees = compiler.callees.map(|needs| needs.hidden_args.clone()).unwrap_or_default();
+        unit.hidden_args = hidden_args::declare(module, machine, &of_callees)?;
+        unit.as_callees.iter_mut().for_each(|needs| needs.hidden_args = hidden_args::read_by_functions(module));
         Ok(())
     }
 
@@ -91,7 +97,13 @@ impl Backend for Amdgpu {
             "codegenprepare" if division::pays(machine) => Some(Treatment::Then(&expand_divisions)),
             _ => None,
         };
+        compiler.callees.into_iter().for_each(|needs| add_stand_in(module, needs.registers));
+        unit.as_callees.iter().for_each(|_| module.append_assembly(elf::LIST_MOST_REGISTERS));
         unit.code = codegen::emit(module, machine, output, treat)?;
+        if let Some(needs) = &mut unit.as_callees {
+            let object = elf::Object { name: "a unit", bytes: &unit.code, is_unit: true };
+            needs.registers = elf::most_registers(&object).map_err(link_error)?;
+        }
         Ok(())
     }
 
@@ -132,6 +144,21 @@ fn trap_where_kernels_cannot_run(module: &Module) {
             Builder::before(dead_end).call_as(trap.value_type(), trap, &[]);
         }
     }
+}
+
+/// LLVM gives a call that it cannot follow the registers of the module's hungriest function. This one is never called,
+/// and is left out of the image.
+fn add_stand_in(module: &Module, [vgprs, agprs, sgprs]: [u32; 3]) {
+    let context = module.context();
+    let function = module.add_function("offload.stand_in", context.void_type().function(&[], false));
+    function.set_linkage(Linkage::External, Visibility::Hidden);
+    function.attributes().add(context.string_attribute("amdgpu-flat-work-group-size", "1,32"));
+    // Else it would take more registers, to save these in.
+    function.attributes().add(context.attribute("naked", 0));
+    // Up to s34 they are the calling convention's.
+    let counts = [('v', vgprs), ('a', agprs), ('s', sgprs.max(36))].into_iter().filter(|&(_, count)| count > 0);
+    let clobbers: Vec<_> = counts.map(|(kind, count)| format!("~{{{kind}{}}}", count - 1)).collect();
+    Builder::for_void_body(function).empty_assembly(&clobbers.join(","));
 }
 
 fn as_elf(object: &Object) -> elf::Object<'_> {

@@ -111,6 +111,26 @@ pub fn symbols(object: &Object) -> Result<Symbols, Error> {
     Ok(symbols)
 }
 
+/// Assembly that makes LLVM list the symbols which [`most_registers`] reads.
+pub const LIST_MOST_REGISTERS: &str = "
+.set offload.vgpr, amdgpu.max_num_vgpr
+.set offload.agpr, amdgpu.max_num_agpr
+.set offload.sgpr, amdgpu.max_num_sgpr
+";
+
+/// The most VGPRs, AGPRs and SGPRs that any function of an object uses, as LLVM has counted them.
+pub fn most_registers(object: &Object) -> Result<[u32; 3], Error> {
+    use object::{Object as _, ObjectSymbol};
+    let malformed = |reason: &dyn std::fmt::Display| Error::malformed(object.name, reason.to_string());
+    let file =
+        object::read::elf::ElfFile64::<object::LittleEndian>::parse(object.bytes).map_err(|it| malformed(&it))?;
+    let count = |kind| {
+        let name = format!("offload.{kind}");
+        file.symbol_by_name(&name).map(|it| it.address() as u32).ok_or_else(|| malformed(&format!("it lacks {name}")))
+    };
+    Ok([count("vgpr")?, count("agpr")?, count("sgpr")?])
+}
+
 fn text(name: &[u8]) -> String {
     String::from_utf8_lossy(name).into_owned()
 }

@@ -1,0 +1,63 @@
+//! Spreads the functions of large tables of pointers over units of their own.
+//!
+//! A kernel that calls through a pointer must reserve what any function behind one needs, which LLVM counts within a
+//! module. So such functions stay in the common unit, unless they are many. Then those that only tables refer to are
+//! *detached*: they are compiled first, and the common unit is told the most that any of them needs. A call through a
+//! pointer is the same either way, so no kernel gets slower.
+
+use std::collections::BTreeSet;
+
+use offload_linker::{Definition, GlobalKind, Linked, SymbolId};
+use offload_targets::amdgpu::HiddenArg;
+use serde::{Deserialize, Serialize};
+
+use crate::{Job, backend, split};
+
+/// Fewer functions than this are not worth the common unit's wait for them.
+const MANY_FUNCTIONS: usize = 64;
+
+/// What a kernel must provide to call some detached functions.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct CalleeNeeds {
+    /// VGPRs, AGPRs and SGPRs.
+    pub registers: [u32; 3],
+    pub hidden_args: BTreeSet<HiddenArg>,
+}
+
+impl CalleeNeeds {
+    pub fn and(mut self, other: &Self) -> Self {
+        self.registers = std::array::from_fn(|kind| self.registers[kind].max(other.registers[kind]));
+        self.hidden_args.extend(&other.hidden_args);
+        self
+    }
+}
+
+/// The functions to detach.
+pub(crate) fn detachable(linked: &Linked, job: &Job) -> Vec<SymbolId> {
+    let (symbols, backend) = (&linked.symbols, backend::of(job.target));
+    let is_whole_program = job.options.kernels.is_empty() && job.imports.is_empty() && linked.objects.is_empty();
+    if !backend.covers_detached_callees() || !is_whole_program || !job.format.is_loadable() {
+        return Vec::new();
+    }
+    let users = linked.users();
+    let named = linked.exports.iter().map(|it| it.symbol).chain(linked.structors.iter().map(|it| it.symbol));
+    // A kernel lays out the LDS of all that it calls.
+    let is_tied = |&id: &SymbolId| match symbols[id].info().kind {
+        GlobalKind::Function => split::needs_common(linked, id) || symbols[id].definition == Definition::Missing,
+        kind => kind == GlobalKind::BlockVariable,
+    };
+    let mut pending: Vec<_> = (0..symbols.len()).filter(is_tied).chain(named).collect();
+    pending.retain(|&id| !symbols[id].is(GlobalKind::Variable));
+    // A small table is copied into each unit that reads it.
+    pending.extend((0..symbols.len()).filter(|&id| split::handles_function_pointers(linked, id)));
+    let mut stays = vec![false; symbols.len()];
+    while let Some(id) = pending.pop() {
+        if !std::mem::replace(&mut stays[id], true) {
+            pending.extend(&users[id]);
+        }
+    }
+    let is_only_in_tables = |id: SymbolId| users[id].iter().all(|&user| symbols[user].is(GlobalKind::Variable));
+    let is_free = |&id: &SymbolId| symbols[id].is(GlobalKind::Function) && !stays[id] && !users[id].is_empty();
+    let functions: Vec<_> = (0..symbols.len()).filter(is_free).filter(|&id| is_only_in_tables(id)).collect();
+    if functions.len() < MANY_FUNCTIONS { Vec::new() } else { functions }
+}
