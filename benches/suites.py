@@ -59,10 +59,12 @@ def held_out(runs: int) -> None:
 @suite
 def executed(_: int) -> None:
     table = Table("Executed instructions against lld", "Kernels", "Target", "In all", "Worst kernel")
-    for source, arch in itertools.product([TESTS / "emulator/kernels.hip", HERE / "loops.hip"], [ARCH, "gfx1100"]):
+    sources = [TESTS / "emulator/kernels.hip", HERE / "loops.hip", HERE / "across.hip"]
+    for source, arch in itertools.product(sources, [ARCH, "gfx1100"]):
+        inputs = [hip(source, arch), *([hip(source, arch, "-DCALLEES")] if source.stem == "across" else [])]
         # The emulator reads one metadata note, and lld writes one for each partition.
-        Job([[*peer("peer-link", arch, PEERS, hip(source, arch)), "--lto-partitions=1"]]).seconds()
-        cold(arch, OURS, hip(source, arch)).seconds()
+        Job([[*peer("peer-link", arch, PEERS, *inputs), "--lto-partitions=1"]]).seconds()
+        cold(arch, OURS, *inputs).seconds()
         mine, theirs = quality.executed(OURS), quality.executed(PEERS)
         worst = max(mine[name] / theirs[name] for name in theirs)
         table.row(source.name, arch, f"{sum(mine.values()) / sum(theirs.values()) - 1:+.1%}", f"{worst - 1:+.1%}")

@@ -15,6 +15,8 @@ pub(crate) enum Depth {
     Finish,
     /// A saved Program has simplified it, with no target in mind.
     Optimize,
+    /// Clang has optimised each file, but could not look into the others.
+    Relink,
     /// Anything else.
     Full,
     /// The caller has bound values. A block size shows only in inlined library code, which must be there from the start.
@@ -52,12 +54,13 @@ pub(crate) fn optimize(
     let pipeline = match (level, depth) {
         (0, _) => "always-inline,elim-avail-extern,globaldce".to_owned(),
         (_, Depth::Finish) => format!("{},{last}", inline(&format!(",loop-unroll<O{level}>,{COMBINE},simplifycfg"))),
-        (2.., Depth::Optimize) => {
+        (2.., Depth::Optimize | Depth::Relink) => {
+            let propagate = if depth == Depth::Relink { ",sroa,jump-threading,gvn,sccp,memcpyopt,dse" } else { "" };
             let vectorize =
                 format!("loop-vectorize,infer-alignment,{COMBINE},{MERGE_BRANCHES},slp-vectorizer,vector-combine");
             let unroll = format!("loop-unroll<O{level}>,sroa<preserve-cfg>,{COMBINE},loop-mssa(licm)");
             let tidy = "infer-address-spaces,div-rem-pairs,simplifycfg<speculate-unpredictables>";
-            format!("{},function(sroa,loop(loop-rotate),{vectorize},{unroll},{tidy}),{last}", inline(""))
+            format!("{},function(sroa,loop(loop-rotate),{vectorize},{unroll},{tidy}),{last}", inline(propagate))
         }
         (_, Depth::Bound) => format!("{},default<O{level}>", inline("")),
         _ => format!("default<O{level}>"),

@@ -242,13 +242,20 @@ impl Splitter<'_> {
                     && is_foldable
                     && (!Arc::ptr_eq(&symbols[to].source, &symbol.source) || symbols[to].info().is_interposable)
             };
+            let is_final = summary.is_optimized && self.options.numerics == Default::default();
             match () {
                 _ if !is_users(id) || !(symbol.is(GlobalKind::Function) || is_root(id)) || symbol.instructions == 0 => {
                     Depth::Finish
                 }
                 _ if !self.options.bindings.is_empty() => Depth::Bound,
-                _ if symbol.edges.iter().any(|edge| is_news(edge.to)) => Depth::Full,
-                _ if summary.is_optimized && self.options.numerics == Default::default() => Depth::Finish,
+                _ if symbol.edges.iter().any(|edge| is_news(edge.to)) => {
+                    if is_final {
+                        Depth::Relink
+                    } else {
+                        Depth::Full
+                    }
+                }
+                _ if is_final => Depth::Finish,
                 _ if summary.is_simplified => Depth::Optimize,
                 _ => Depth::Full,
             }

@@ -15,6 +15,8 @@ use crate::{Result, Source};
 
 /// A context never frees its constants and metadata, so it is replaced after this many jobs.
 const JOBS_PER_CONTEXT: u32 = 512;
+/// Or once this many modules are open in it.
+const MAX_OPENED: usize = 96;
 const MAX_MACHINES: usize = 32;
 
 /// Idle workspaces. There are never more than there were jobs at one time.
@@ -63,7 +65,8 @@ impl Drop for Lease<'_> {
         if workspace.machines.len() > MAX_MACHINES {
             workspace.machines.clear();
         }
-        if workspace.context.is_abandoned() || workspace.jobs >= JOBS_PER_CONTEXT {
+        if workspace.context.is_abandoned() || workspace.jobs >= JOBS_PER_CONTEXT || workspace.opened.len() > MAX_OPENED
+        {
             workspace = Workspace::new(workspace.machines);
         }
         self.home.idle().push(workspace);
