@@ -47,7 +47,7 @@ pub(crate) fn optimize(
     let VendorPasses { after_inlining, last } = vendor;
     // Library code is optimised already. It only has to lose its branches on control constants before it is weighed.
     let inline = |then: &str| {
-        let tidy = format!("sroa,{after_inlining},{COMBINE},simplifycfg,early-cse<memssa>,{LOOPS}{then}");
+        let tidy = format!("sroa,{after_inlining},{COMBINE},simplifycfg,early-cse<memssa>,sccp,{LOOPS}{then}");
         let callees_first = "cgscc(inline,function(sroa,instsimplify,simplifycfg))";
         format!("ipsccp,globalopt,{callees_first},elim-avail-extern,globaldce,function({tidy})")
     };

@@ -100,6 +100,13 @@ unsafe extern "C" {
         pipeline: Slice,
         error: Sink,
     ) -> Status;
+    pub fn offload_find_uniform(
+        machine: Opaque,
+        function: LLVMValueRef,
+        instructions: *const LLVMValueRef,
+        count: usize,
+        are_uniform: *mut bool,
+    );
     pub fn offload_emit(
         machine: Opaque,
         module: LLVMModuleRef,

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use crate::codegen::Generator;
 use crate::ffi::{self, Opaque, Slice, Status};
-use crate::{Error, Function, Module};
+use crate::{Error, Function, Instruction, Module};
 
 /// A target machine. It belongs to no context, and is worth keeping: its first use builds large tables.
 pub struct Machine {
@@ -54,6 +54,18 @@ impl Machine {
     pub fn optimize(&self, module: &Module, pipeline: &str) -> Result<(), Error> {
         let (raw, pipeline) = (module.raw(), Slice::of(pipeline));
         module.context().call(|error| unsafe { ffi::offload_run_passes(self.raw, raw, null_mut(), pipeline, error) })
+    }
+
+    /// For each of some instructions of one function, whether all lanes of a wave give it the same operands.
+    pub fn have_uniform_operands(&self, instructions: &[Instruction]) -> Vec<bool> {
+        let (raw, mut answers) =
+            (Vec::from_iter(instructions.iter().map(|it| it.raw())), vec![false; instructions.len()]);
+        if let Some(function) = instructions.first().map(|first| first.function()) {
+            unsafe {
+                ffi::offload_find_uniform(self.raw, function.raw(), raw.as_ptr(), raw.len(), answers.as_mut_ptr())
+            }
+        }
+        answers
     }
 
     /// Runs a pipeline of function passes on one function.

@@ -3,6 +3,7 @@
 #include "llvm-c/Core.h"
 #include "llvm-c/Target.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/Analysis/UniformityAnalysis.h"
 #include "llvm/AsmParser/LLParser.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
@@ -178,6 +179,7 @@ struct Machine {
   std::unique_ptr<TargetMachine> Target;
   std::unique_ptr<Optimizer> Passes;
   std::unique_ptr<CodeGenerator> Generator;
+  Optimizer &optimizer() { return *(Passes ? Passes : Passes = std::make_unique<Optimizer>(Target.get())); }
 };
 
 static void dropBody(Function &F) {
@@ -414,9 +416,7 @@ void offload_machine_features(Machine *M, void *Sink) {
 
 // Runs a pipeline on one function, or with none on the module.
 Status offload_run_passes(Machine *M, LLVMModuleRef IR, LLVMValueRef F, Slice Pipeline, void *Sink) {
-  if (!M->Passes)
-    M->Passes = std::make_unique<Optimizer>(M->Target.get());
-  Optimizer &O = *M->Passes;
+  Optimizer &O = M->optimizer();
   Status Result = guarded(Sink, [&] {
     if (!F)
       return O.run<ModulePassManager>(Pipeline, *unwrap(IR), O.Modules, Sink);
@@ -425,6 +425,14 @@ Status offload_run_passes(Machine *M, LLVMModuleRef IR, LLVMValueRef F, Slice Pi
   if (Result == Abandoned)
     M->Passes.release();
   return Result;
+}
+
+void offload_find_uniform(Machine *M, LLVMValueRef F, const LLVMValueRef *Values, size_t Count, bool *AreUniform) {
+  FunctionAnalysisManager &Analyses = M->optimizer().Functions;
+  const UniformityInfo &Info = Analyses.getResult<UniformityInfoAnalysis>(*unwrap<Function>(F));
+  for (size_t I = 0; I < Count; ++I)
+    AreUniform[I] = none_of(unwrap<Instruction>(Values[I])->operands(), [&](Use &U) { return Info.isDivergentUse(U); });
+  Analyses.clear();
 }
 
 // With Reuse, runs the passes of the last call again, which must have succeeded.

@@ -13,22 +13,30 @@ use offload_llvm::{Builder, Comparison, Function, Instruction, Machine, Module, 
 
 const TWO_TO_32: f64 = (1u64 << 32) as f64;
 const JUST_BELOW_ONE: f64 = 1.0 - 1.0 / (1u64 << 48) as f64;
+/// LLVM divides uniform values in scalar registers. A function with this many instructions may have no others to spare.
+const LARGE_FUNCTION: usize = 600;
 
 pub(super) fn pays(machine: &Machine) -> bool {
     ["full-rate-64-ops", "half-rate-64-ops"].into_iter().any(|feature| machine.has_feature(feature) == Some(true))
 }
 
 /// LLVM multiplies in place of dividing by a constant, so those are left to it.
-pub(super) fn expand_all(module: &Module, function: Function) {
+pub(super) fn expand_all(module: &Module, machine: &Machine, function: Function) {
     let long = module.context().int_type(64);
     let is_wanted = |it: &Instruction| {
         matches!(it.opcode(), LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem)
             && it.ty() == long
             && !it.operand(1).is_constant()
     };
-    for division in function.instructions().filter(is_wanted).take_while(|_| !function.attributes().has("strictfp")) {
+    let divisions: Vec<_> = function.instructions().filter(is_wanted).collect();
+    let divisions = if function.attributes().has("strictfp") { &[] } else { &divisions[..] };
+    let is_large = !divisions.is_empty() && function.instructions().nth(LARGE_FUNCTION).is_some();
+    for (&division, is_uniform) in divisions.iter().zip(machine.have_uniform_operands(divisions)) {
+        if is_uniform && is_large {
+            continue;
+        }
         let (word, double) = (module.context().int_type(32), module.context().double_type());
-        let code = Code { module, builder: Builder::before(division), word, long, double };
+        let code = Code { module, builder: Builder::before(division), word, long, double, is_uniform };
         let is_remainder = matches!(division.opcode(), LLVMURem | LLVMSRem);
         let divide = if matches!(division.opcode(), LLVMSDiv | LLVMSRem) { Code::signed } else { Code::unsigned };
         division.replace(divide(&code, division.operand(0), division.operand(1), is_remainder));
@@ -41,6 +49,7 @@ struct Code<'m> {
     word: Type,
     long: Type,
     double: Type,
+    is_uniform: bool,
 }
 
 impl Code<'_> {
@@ -63,7 +72,7 @@ impl Code<'_> {
 
         let coarse = self.to_long(estimate(dividend));
         let rest = less(dividend, coarse);
-        let fine = b.cast(LLVMZExt, b.cast(LLVMFPToUI, estimate(rest), self.word), self.long);
+        let fine = self.widen(b.cast(LLVMFPToUI, estimate(rest), self.word));
         let rest = less(rest, fine);
         let is_short = b.compare(Comparison::LLVMIntUGE, rest, divisor);
         match is_remainder {
@@ -83,8 +92,14 @@ impl Code<'_> {
         let b = &self.builder;
         let high = b.cast(LLVMFPToUI, b.binary(LLVMFMul, value, self.double.float(1.0 / TWO_TO_32)), self.word);
         let low = self.fma(b.cast(LLVMUIToFP, high, self.double), self.double.float(-TWO_TO_32), value);
-        let [high, low] = [high, b.cast(LLVMFPToUI, low, self.word)].map(|half| b.cast(LLVMZExt, half, self.long));
+        let [high, low] = [high, b.cast(LLVMFPToUI, low, self.word)].map(|half| self.widen(half));
         b.binary(LLVMOr, b.binary(LLVMShl, high, self.long.int(32)), low)
+    }
+
+    /// Only the vector unit has doubles. A uniform word goes back to the scalar unit, or all its users would leave it.
+    fn widen(&self, word: Value) -> Value {
+        let word = if self.is_uniform { self.call("llvm.amdgcn.readfirstlane.i32", &[word]) } else { word };
+        self.builder.cast(LLVMZExt, word, self.long)
     }
 
     fn fma(&self, left: Value, right: Value, addend: Value) -> Value {
@@ -92,7 +107,8 @@ impl Code<'_> {
     }
 
     fn call(&self, intrinsic: &str, arguments: &[Value]) -> Value {
-        let callee = self.module.declare(intrinsic, self.double, &vec![self.double; arguments.len()]);
+        let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
+        let callee = self.module.declare(intrinsic, types[0], &types);
         self.builder.call_as(callee.value_type(), callee, arguments).value()
     }
 }

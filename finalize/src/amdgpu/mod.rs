@@ -89,7 +89,7 @@ impl Backend for Amdgpu {
     ) -> Result<(), Failure> {
         let output = if compiler.job.format == Format::Assembly { Output::Assembly } else { Output::Object };
         let machine = compiler.linked.settings.machine(workspace);
-        let expand_divisions = |function| division::expand_all(module, function);
+        let expand_divisions = |function| division::expand_all(module, machine, function);
         let treat = |pass: &str| match pass {
             // It would delete a kernel in silence; `instructions::check` has refused what the target cannot run.
             "amdgpu-remove-incompatible-functions" => Some(Treatment::Drop),
