@@ -44,4 +44,6 @@ def load_table(arch: str, runs: int, path: Path) -> None:
     for language, driver in drivers().items():
         gain = statistics.median(figures(driver, path, arch, "threads", 100)["speedup"] for _ in range(runs))
         memory = figures(driver, path, arch, "memory", CALLS_FOR_MEMORY)
-        table.row(language, f"{gain:.2f}x", *(f"{memory[it] / 2**20:.0f}" for it in ("rss_bytes_early", "rss_bytes_end")))
+        table.row(
+            language, f"{gain:.2f}x", *(f"{memory[it] / 2**20:.0f}" for it in ("rss_bytes_early", "rss_bytes_end"))
+        )

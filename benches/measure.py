@@ -35,18 +35,19 @@ class Job:
             subprocess.run(words, check=True, env=ENVIRONMENT, cwd=SCRATCH, stdout=subprocess.DEVNULL)
         return time.perf_counter() - start
 
-    def megabytes(self) -> float:
-        """The peak resident memory. A child of this process would start with this process's, so `time` starts it."""
-        self.before()
+    def seconds_and_megabytes(self) -> tuple[float, float]:
+        """With the peak resident memory. A child of this process would start with this one's, so `time` starts it."""
         with tempfile.NamedTemporaryFile("r") as report:
-            for command in self.commands:
-                run("time", "--append", "--format=%M", f"--output={report.name}", *command, env=ENVIRONMENT)
-            return max(map(int, report.read().split())) / 1024
+            watch = ["time", "--append", "--format=%M", f"--output={report.name}"]
+            seconds = Job([[*watch, *command] for command in self.commands], self.before).seconds()
+            return seconds, max(map(int, report.read().split())) / 1024
 
 
 def race(runs: int, *jobs: Job) -> list[float]:
     """Each job's median time. They take turns, so that a change in the machine's load hits all alike."""
-    return [statistics.median(times) for times in zip(*([job.seconds() for job in jobs] for _ in range(runs)), strict=True)]
+    return [
+        statistics.median(times) for times in zip(*([job.seconds() for job in jobs] for _ in range(runs)), strict=True)
+    ]
 
 
 def ours(*arguments: object) -> Command:

@@ -18,9 +18,10 @@ from shapes import SHAPES
 from support import BUILD, CUDA, LLVM, TESTS, hip, offload, run
 
 ARCH = "gfx942"
-# Nothing was tuned on these.
-HELD_OUT = "acc argmax argsort concat convert cumsum gla mmvf pad quantize scale set-rows ssm-conv ssm-scan"
-HELD_OUT += " sumrows topk-moe upscale wkv"
+TARGETS = [ARCH, "gfx90a", "gfx1100", "gfx1201"]
+# Nothing was tuned on these: the eight largest such units that take under a minute, and four small ones.
+HELD_OUT = "lightning-indexer set-rows gated_delta_net mmid fwht cross-entropy-loss tri upscale"
+HELD_OUT += " argsort conv2d-dw pad roll"
 MANY_KERNELS = ["unary", "rope", "getrows", "binbcast"]
 SMALL = HERE / "jit/small.hip"
 OURS, PEERS = SCRATCH / "ours.hsaco", SCRATCH / "peer.hsaco"
@@ -38,8 +39,9 @@ def against_lld(title: str, runs: int, programs: dict[str, list[Path]], arch: st
     ratios, total = [], Comparison()
     for name, inputs in programs.items():
         jobs = cold(arch, OURS, *inputs), Job([peer("peer-link", arch, PEERS, *inputs)])
-        mine, theirs = race(runs, *jobs)
-        comparison, memory = quality.compare(OURS, PEERS), [f"{job.megabytes():.0f}" for job in jobs]
+        (mine, my_memory), (theirs, their_memory) = (job.seconds_and_megabytes() for job in jobs)
+        mine, theirs = race(runs, *jobs) if runs > 1 else (mine, theirs)
+        comparison, memory = quality.compare(OURS, PEERS), [f"{my_memory:.0f}", f"{their_memory:.0f}"]
         table.row(name, duration(mine), duration(theirs), f"{theirs / mine:.2f}x", *memory, *comparison.cells())
         ratios.append(theirs / mine)
         total += comparison
@@ -102,27 +104,43 @@ def generic(runs: int) -> None:
 
 @suite
 def generic_held_out(runs: int) -> None:
-    generic_table("Generic code, held-out units", runs, ["acc", "concat", "set-rows", "topk-moe", "upscale"])
+    generic_table("Generic code, held-out units", runs, ["argsort", "fwht", "mmid", "set-rows", "upscale"])
+
+
+def against_clang(title: str, runs: int, arch: str, inputs: list[Path]) -> None:
+    ptx, cubin, peer_ptx, peer_cubin = (SCRATCH / name for name in ("a.ptx", "a.cubin", "peer.ptx", "peer.cubin"))
+    columns = "Peer's PTX", "Speed-up", "Peer's cubin", "Speed-up", "Worse from PTX", "Worse in cubin", "Calls, peer's"
+    table, ptxas = Table(title, "Input", *columns), [CUDA / "bin/ptxas", "-arch", arch]
+    to_ptx, to_cubin, totals = [], [], [Comparison(), Comparison()]
+    for path in inputs:
+        clang = peer("peer-link", arch, peer_ptx, path)
+        both = Job([clang, [*ptxas, peer_ptx, "-o", peer_cubin]])
+        times = race(runs, cold(arch, ptx, path), Job([clang]), cold(arch, cubin, path), both)
+        to_ptx.append(times[1] / times[0])
+        to_cubin.append(times[3] / times[2])
+        run(*ptxas, ptx, "-o", SCRATCH / "whole.cubin")
+        comparisons = [quality.compare(it, peer_cubin) for it in (SCRATCH / "whole.cubin", cubin)]
+        totals = [total + comparison for total, comparison in zip(totals, comparisons, strict=True)]
+        calls = ", ".join(str(len(re.findall(r"^\s*call\b", it.read_text(), re.M))) for it in (ptx, peer_ptx))
+        speeds = duration(times[1]), f"{to_ptx[-1]:.2f}x", duration(times[3]), f"{to_cubin[-1]:.2f}x"
+        table.row(path.stem, *speeds, *(it.cells()[0] for it in comparisons), calls)
+    table.row("all", "", summary(to_ptx), "", summary(to_cubin), *(it.cells()[0] for it in totals), "")
 
 
 @suite
 def nvidia(runs: int) -> None:
-    ptx, cubin, peer_ptx, peer_cubin = (SCRATCH / name for name in ("a.ptx", "a.cubin", "peer.ptx", "peer.cubin"))
-    for arch, units in ("sm_90", []), ("sm_80", ["fill", "sort", "ternary", "reduce"]):
-        columns = "Input", "Peer's PTX", "Speed-up", "Peer's cubin", "Speed-up", "Worse kernels", "Calls, peer's"
-        table = Table(f"NVIDIA, {arch}" + (", held out" if units else ""), *columns)
-        to_ptx, to_cubin, total = [], [], Comparison()
-        for path in corpus(arch, units):
-            clang = peer("peer-link", arch, peer_ptx, path)
-            both = Job([clang, [CUDA / "bin/ptxas", "-arch", arch, peer_ptx, "-o", peer_cubin]])
-            times = race(runs, cold(arch, ptx, path), Job([clang]), cold(arch, cubin, path), both)
-            to_ptx.append(times[1] / times[0])
-            to_cubin.append(times[3] / times[2])
-            total += (comparison := quality.compare(cubin, peer_cubin))
-            calls = ", ".join(str(len(re.findall(r"^\s*call\b", it.read_text(), re.M))) for it in (ptx, peer_ptx))
-            speeds = duration(times[1]), f"{to_ptx[-1]:.2f}x", duration(times[3]), f"{to_cubin[-1]:.2f}x"
-            table.row(path.stem, *speeds, comparison.cells()[0], calls)
-        table.row("all", "", summary(to_ptx), "", summary(to_cubin), total.cells()[0], "")
+    against_clang("NVIDIA, sm_90", runs, "sm_90", corpus("sm_90"))
+
+
+@suite
+def nvidia_others(runs: int) -> None:
+    against_clang("NVIDIA, sm_80", runs, "sm_80", corpus("sm_80", ["all"]))
+
+
+@suite
+def vendors(runs: int) -> None:
+    against_lld("rocPRIM and rocRAND", runs, {path.stem: [path] for path in corpus(f"vendor-{ARCH}")})
+    against_clang("CUB and cuRAND", runs, "sm_90", corpus("vendor-sm_90"))
 
 
 def relinks(runs: int, path: Path) -> list[float]:
@@ -146,7 +164,7 @@ def relinks(runs: int, path: Path) -> list[float]:
 @suite
 def cache(runs: int) -> None:
     table = Table("The cache", "Input", "lld", "Unchanged", "One kernel edited", "Cost of filling")
-    for path in corpus(ARCH, [*MANY_KERNELS, "convert", "set-rows"]):
+    for path in corpus(ARCH, [*MANY_KERNELS, "convert"]):
         lld, uncached, filling, unchanged, edited = relinks(runs, path)
         ratios = f"{lld / unchanged:.0f}x", f"{lld / edited:.1f}x"
         table.row(path.stem, duration(lld), *ratios, f"{filling / uncached - 1:+.1%}")
@@ -155,15 +173,23 @@ def cache(runs: int) -> None:
 @suite
 def tools(runs: int) -> None:
     table = Table("offload-ld and the other commands", "Work", "Input", "Offload", "Peer", "Speed-up")
-    targets, objects, policy = [ARCH, "gfx90a", "gfx1100", "gfx1201"], SCRATCH / "code.o", SCRATCH / "offload.toml"
+    objects, policy = SCRATCH / "code.o", SCRATCH / "offload.toml"
     policy.write_text('[cache]\nenabled = false\n[check]\nforbid = ["heap"]\nmax-registers = 256\n')
     for unit in "acc", "convert":
         (path,), (generic,) = corpus(ARCH, [unit]), corpus("amdgcnspirv", [unit])
         lld, *line = peer("peer-link", ARCH, PEERS, path)
         Job([[lld, *line, "--lto-partitions=1", "--lto-emit-llvm", "-o", objects.with_suffix(".bc")]]).seconds()
-        run(LLVM / "llc", f"-mcpu={ARCH}", "-filetype=obj", "--relocation-model=pic", objects.with_suffix(".bc"), "-o", objects)
+        run(
+            LLVM / "llc",
+            f"-mcpu={ARCH}",
+            "-filetype=obj",
+            "--relocation-model=pic",
+            objects.with_suffix(".bc"),
+            "-o",
+            objects,
+        )
         plain = ["-m", "elf64_amdgpu", "--no-undefined", "-shared", "-o", OURS, objects]
-        several = [word for arch in targets for word in ("--arch", arch)]
+        several = [word for arch in TARGETS for word in ("--arch", arch)]
         notes = Job([[LLVM / "llvm-readelf", "--notes", OURS]])
         races = {
             "`offload-ld`, bitcode": (Job([[BUILD / "offload-ld", *line]]), Job([[lld, *line]])),
@@ -172,7 +198,7 @@ def tools(runs: int) -> None:
             "`check`": (Job([ours("check", OURS)]), notes),
             "`finalize`, four targets": (
                 Job([ours("finalize", "--no-cache", *several, "-o", SCRATCH / "four.hipfb", generic)]),
-                Job([peer("peer-jit", arch, PEERS, *corpus(f"{arch}-raw", [unit])) for arch in targets]),
+                Job([peer("peer-jit", arch, PEERS, *corpus(f"{arch}-raw", [unit])) for arch in TARGETS]),
             ),
         }
         for work, jobs in races.items():
@@ -194,13 +220,13 @@ def jit_load(runs: int) -> None:
 
 
 @suite
-def shapes(runs: int) -> None:
+def shapes(_: int) -> None:
     columns = "Shape", "Offload", "lld", "Speed-up", "MB", "lld's MB", "Time, against a tenth", "Memory, likewise"
     table = Table("Shapes that defeat splitting", *columns)
     for name, (generate, size) in SHAPES.items():
         small, large = (generate(SCRATCH / f"{generate.__name__}-{it}", it) for it in (size // 10, size))
         jobs = cold(ARCH, OURS, *large), Job([peer("peer-link", ARCH, PEERS, *large)]), cold(ARCH, OURS, *small)
-        (mine, theirs, tenth), memory = race(min(runs, 3), *jobs), [job.megabytes() for job in jobs]
+        (mine, theirs, tenth), memory = zip(*(job.seconds_and_megabytes() for job in jobs), strict=True)
         growth = f"{mine / tenth:.1f}x", f"{memory[0] / memory[2]:.1f}x"
         speeds = duration(mine), duration(theirs), f"{theirs / mine:.2f}x"
         table.row(f"{size:,} {name}", *speeds, f"{memory[0]:.0f}", f"{memory[1]:.0f}", *growth)
@@ -210,19 +236,42 @@ def shapes(runs: int) -> None:
 def serial(runs: int) -> None:
     """The phases of `--time` but for compiling. Resolving is parallel too, so this is an upper bound."""
     table = Table("The serial share, on one thread", "Input", "In all", "Outside the units")
-    programs = {"binbcast": corpus(ARCH, ["binbcast"]), "27 units": corpus(ARCH) + corpus(ARCH, HELD_OUT.split())}
+    programs = {"binbcast": corpus(ARCH, ["binbcast"]), "20 units": corpus(ARCH) + corpus(ARCH, HELD_OUT.split())}
     for name, inputs in programs.items():
         samples = []
         for _ in range(min(runs, 3)):
             report = offload("link", "--no-cache", "--time", "-j1", "-o", OURS, *inputs).stderr
             samples.append({phase: float(ms) for ms, phase in re.findall(r"^ *([\d.]+) ms  (\w+)$", report, re.M)})
-        total, share = (statistics.median(map(pick, samples)) for pick in (lambda it: it["total"], lambda it: 1 - it["compile"] / it["total"]))
+        total, share = (
+            statistics.median(map(pick, samples))
+            for pick in (lambda it: it["total"], lambda it: 1 - it["compile"] / it["total"])
+        )
         table.row(name, duration(total / 1e3), f"{share:.1%}")
 
 
 @suite
+def four_targets(runs: int) -> None:
+    """The corpus as one program, for four targets in one link, beside lld for each in turn."""
+    table = Table("Four targets", "Input", "Offload", "lld", "Speed-up", "Worse kernels", "Code size")
+    inputs, bundles = {arch: corpus(arch) for arch in TARGETS}, []
+    ids = {arch: f"hip-amdgcn-amd-amdhsa--{arch}" for arch in TARGETS}
+    bundler = [LLVM / "clang-offload-bundler", "--type=bc", f"--targets={','.join(ids.values())}"]
+    for files in zip(*inputs.values(), strict=True):
+        bundles.append(SCRATCH / f"{files[0].stem}.bundle")
+        run(*bundler, *(f"--input={file}" for file in files), f"--output={bundles[-1]}")
+    images, out = {arch: SCRATCH / f"{arch}.hsaco" for arch in TARGETS}, SCRATCH / "four.hipfb"
+    lld = Job([peer("peer-link", arch, images[arch], *inputs[arch]) for arch in TARGETS])
+    mine, theirs = race(min(runs, 3), cold(",".join(TARGETS), out, *bundles), lld)
+    total = Comparison()
+    for arch in TARGETS:
+        run(*bundler[:2], f"--targets={ids[arch]}", "--unbundle", f"--input={out}", f"--output={OURS}")
+        total += quality.compare(OURS, images[arch])
+    table.row(f"{len(bundles)} units", duration(mine), duration(theirs), f"{theirs / mine:.2f}x", *total.cells())
+
+
+@suite
 def whole_program(_: int) -> None:
-    """Takes hours the first time, so it runs only when named."""
+    """Takes over an hour the first time, so it runs only when named."""
     against_lld("All of ggml-cuda as one program", 1, {"ggml-cuda": corpus(ARCH, ["all"])})
 
 

@@ -24,7 +24,9 @@ extern "C" __global__ void uniform(long n, long d, long *out) { out[0] = n / d, 
 def hard_divisions(bits: int, count: int) -> list[tuple[int, int]]:
     """Operands of every length, and dividends at and beside the multiples of their divisors."""
     generator, top = random.Random(bits), 2**bits - 1
-    edges = sorted({min(max(2**power + step, 1), top) for power in (0, 1, 20, 31, 32, 52, 53, 63, 64) for step in (-1, 0, 1)})
+    edges = sorted(
+        {min(max(2**power + step, 1), top) for power in (0, 1, 20, 31, 32, 52, 53, 63, 64) for step in (-1, 0, 1)}
+    )
     pairs = [(n, d) for n in edges for d in edges]
     while len(pairs) < count:
         d = generator.getrandbits(generator.randint(1, bits)) or 1

@@ -53,7 +53,9 @@ def test_a_kernel_covers_the_functions_of_a_table_that_is_spread_out(arch: str, 
 
     # With --kernel, the table's functions stay in the kernel's unit.
     together = link(tmp_path / "together", level, "--kernel", "call", source)
-    counts = [[metadata(it)["call"].get(f".{kind}_count") for kind in ("vgpr", "agpr", "sgpr")] for it in (image, together)]
+    counts = [
+        [metadata(it)["call"].get(f".{kind}_count") for kind in ("vgpr", "agpr", "sgpr")] for it in (image, together)
+    ]
     assert counts[0] == counts[1] and counts[0][0] > 60 and counts[0][2] > 80
     assert hidden_arguments(image) == {"call": set(), "same": set()}
     assert b"offload." not in image.read_bytes()

@@ -91,7 +91,9 @@ def test_real_library_code_is_measured_as_llvm_counts_it(tmp_path: Path, arch: s
     }"""
     assembly = link(tmp_path / "f.s", opencl(source, arch), "--export-symbol=f")
     counted = int(re.findall(r"\.set amdgpu.max_num_vgpr, (\d+)", assembly.read_text())[0])
-    kernel = metadata(link(tmp_path / "out.hsaco", elf(KERNEL, arch), assembled(tmp_path, assembly.read_text(), arch)))["k"]
+    kernel = metadata(link(tmp_path / "out.hsaco", elf(KERNEL, arch), assembled(tmp_path, assembly.read_text(), arch)))[
+        "k"
+    ]
     agprs = kernel.get(".agpr_count", 0)
     # AGPRs start at the next multiple of 4.
     assert kernel[".vgpr_count"] - agprs == (-(-counted // 4) * 4 if agprs else counted) > 60

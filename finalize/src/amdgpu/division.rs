@@ -13,8 +13,6 @@ use offload_llvm::{Builder, Comparison, Function, Instruction, Machine, Module, 
 
 const TWO_TO_32: f64 = (1u64 << 32) as f64;
 const JUST_BELOW_ONE: f64 = 1.0 - 1.0 / (1u64 << 48) as f64;
-/// LLVM divides uniform values in scalar registers. A function with this many instructions may have no others to spare.
-const LARGE_FUNCTION: usize = 600;
 
 pub(super) fn pays(machine: &Machine) -> bool {
     ["full-rate-64-ops", "half-rate-64-ops"].into_iter().any(|feature| machine.has_feature(feature) == Some(true))
@@ -30,8 +28,9 @@ pub(super) fn expand_all(module: &Module, machine: &Machine, function: Function)
     };
     let divisions: Vec<_> = function.instructions().filter(is_wanted).collect();
     let divisions = if function.attributes().has("strictfp") { &[] } else { &divisions[..] };
-    let is_large = !divisions.is_empty() && function.instructions().nth(LARGE_FUNCTION).is_some();
+    let is_large = !divisions.is_empty() && crate::codegen::is_large(function);
     for (&division, is_uniform) in divisions.iter().zip(machine.have_uniform_operands(divisions)) {
+        // LLVM keeps these in scalar registers.
         if is_uniform && is_large {
             continue;
         }

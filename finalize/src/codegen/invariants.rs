@@ -3,6 +3,7 @@
 //! That pass tries every way of regrouping the terms of each address, and the address of a row of a tensor has many.
 //! All that are invariant belong in one register anyway. A `freeze` makes such a sum one term for as long as the pass
 //! runs. Constant offsets stay in view, so that neighbouring accesses still share a register.
+//! A large function is left as it is, since some grouping may save it a register.
 
 use offload_linker::SCRATCH_METADATA;
 use offload_llvm::{Block, Builder, Function, Instruction, Module, Opcode, Value};
@@ -14,6 +15,9 @@ const MANY_TERMS: usize = 3;
 const MAX_STEPS: usize = 16;
 
 pub(super) fn hide(module: &Module, function: Function) {
+    if super::is_large(function) {
+        return;
+    }
     let (context, mut stand_ins) = (module.context(), FxHashMap::default());
     let (mark, node) = (context.metadata_kind(SCRATCH_METADATA), context.metadata_node(&[]));
     for blocks in innermost_loops(function) {

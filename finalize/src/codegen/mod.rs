@@ -25,6 +25,13 @@ const IDLE_ON_GPUS: [&str; 11] = [
     "stack-frame-layout",
 ];
 
+/// A function with this many instructions may have no register to spare.
+const LARGE_FUNCTION: usize = 600;
+
+pub(crate) fn is_large(function: Function) -> bool {
+    function.instructions().nth(LARGE_FUNCTION).is_some()
+}
+
 /// `vendor` has the first word on each pass.
 pub(crate) fn emit<'a>(
     module: &Module,
