@@ -32,7 +32,8 @@ def module(body: str, target: str = AMD) -> bytes:
 
 def storing(name: str, value: int) -> str:
     """A kernel that stores a number."""
-    return f"define KERNEL void @{name}(ptr addrspace(1) %p) {{\n  store i32 {value}, ptr addrspace(1) %p\n  ret void\n}}\n"
+    body = f"store i32 {value}, ptr addrspace(1) %p\nret void"
+    return f"define KERNEL void @{name}(ptr addrspace(1) %p) {{\n{body}\n}}\n"
 
 
 def heavy(name: str, seed: int, steps: int = 300) -> str:

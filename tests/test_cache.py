@@ -216,7 +216,8 @@ def test_a_read_only_cache_still_gives_hits(tmp_path: Path) -> None:
         # Root gives up its right to ignore permissions.
         assert ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()) == 0
         for value in (1, 2, 2):
-            print(offload_jit.Session(cache=sys.argv[1]).link([module(storing("k", value))]).finalize(AMD).units_compiled)
+            program = offload_jit.Session(cache=sys.argv[1]).link([module(storing("k", value))])
+            print(program.finalize(AMD).units_compiled)
     """
     result = host(script, tmp_path)
     assert (result.stdout.split(), result.stderr, entries(tmp_path)) == (["0", "1", "1"], "", before)

@@ -118,7 +118,7 @@ def test_many_threads_share_a_session_and_a_program(target: str) -> None:
     assert images == [alone.finalize(target, kernels=[f"k{index}"]).data for index in range(24)]
 
 
-@pytest.mark.parametrize("format", [None, "ll"])
+@pytest.mark.parametrize("format", [None, "ll", "bc"])
 @both_vendors
 def test_results_do_not_depend_on_what_the_session_did_before(target: str, format: str | None) -> None:
     def named(fields: str, scope: str) -> bytes:

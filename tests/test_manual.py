@@ -1,7 +1,7 @@
 """Runs the commands that the manual shows, and holds the manual to the program's flags.
 
-In a page, a `toml` block is saved as offload.toml, and a `console` block is a shell session. What it prints must be what
-the page shows, but for figures and spacing, which change with LLVM.
+In a page, a `toml` block is saved as offload.toml, and a `console` block is a shell session. What it prints must be
+what the page shows, but for figures and spacing, which change with LLVM.
 """
 
 import os

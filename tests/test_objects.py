@@ -113,6 +113,7 @@ def test_a_pointer_may_come_from_another_object_s_kernel(tmp_path: Path, caller)
     code = CodeObject(link(tmp_path / "out.hsaco", caller(user, "gfx942"), elf(setter)))
     code.run("set", 1, 1, [])
     assert result(code) == 42
+    assert "hostcall_buffer" in hidden_arguments(tmp_path / "out.hsaco")["k"]
 
 
 @pytest.mark.parametrize("winner", [elf, opencl])

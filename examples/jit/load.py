@@ -6,7 +6,7 @@ INPUT is kernels.hip as bitcode for that vendor. The two interfaces differ in li
 import ctypes
 import re
 import sys
-from ctypes import byref, c_float, c_int, c_size_t, c_void_p
+from ctypes import addressof, byref, c_float, c_int, c_size_t, c_void_p
 
 import offload_jit
 
@@ -58,7 +58,7 @@ def run_saxpy(source: str, driver: ctypes.CDLL, target: str) -> None:
         call("allocate", byref(array), size)
         call("upload", array, values, size)
     count, factor = c_int(64), c_float(2)
-    arguments = (c_void_p * 4)(*map(ctypes.addressof, (count, factor, x, y)))
+    arguments = (c_void_p * 4)(addressof(count), addressof(factor), addressof(x), addressof(y))
     call("launch", kernel, 1, 1, 1, 64, 1, 1, 0, None, arguments, None)
     call("download", values, y, size)
     if list(values) != [3 * index for index in range(64)]:

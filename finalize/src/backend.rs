@@ -75,14 +75,16 @@ pub(crate) trait Backend: Sync {
     /// Joins the units, and any compiled objects, into the image's data.
     fn assemble(&self, finalizer: &Finalizer, parts: &Parts, image: &mut Image) -> Result<()>;
 
+    /// The names of those that a compiled object defines.
+    fn kernels_and_variables(&self, object: &Object) -> Result<(Vec<String>, Vec<String>)>;
+
     /// Reads an image back, and checks that it holds exactly these kernels.
     fn read_back(&self, image: &Image, kernels: &[&str]) -> Result<ImageReport, offload_report::Error>;
 
     fn verify(&self, parts: &Parts, image: &Image) -> Result<ImageReport> {
         let mut kernels: Vec<String> = parts.selection.kernels.iter().map(|kernel| kernel.name.to_string()).collect();
         for object in &parts.linked.objects {
-            let reports = offload_report::read(&object.bytes).map_err(|error| Error::input(&object.name, error))?;
-            kernels.extend(reports.into_iter().flat_map(|report| report.kernels).map(|kernel| kernel.name));
+            kernels.extend(self.kernels_and_variables(object)?.0);
         }
         // Hand-written assembly may define kernels that no symbol table of ours knows.
         if parts.linked.modules.iter().any(|source| source.summary.has_assembly) {

@@ -55,9 +55,11 @@ impl Selection {
         };
         let (structors, kept) = (linked.structors.clone(), linked.kept.clone());
         let state = (0..sharing.len()).filter(is_state).collect();
-        let reports = linked.objects.iter().flat_map(|it| offload_report::read(&it.bytes).into_iter().flatten());
-        let objects_state = reports.flat_map(|it| it.variables).map(|it| it.name);
-        let objects_state = objects_state.filter(|name| !name.starts_with("__hip_cuid_")).collect();
+        let mut objects_state = Vec::new();
+        for object in &linked.objects {
+            let (_, variables) = backend::of(job.target).kernels_and_variables(object)?;
+            objects_state.extend(variables.into_iter().filter(|name| !name.starts_with("__hip_cuid_")));
+        }
         let detached = detached.into_iter().map(|symbol| Export { name: names[&symbol].clone(), symbol }).collect();
         let mut this =
             Self { kernels, exports, detached, structors, kept, sharing: Vec::new(), names, state, objects_state };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use offload_linker::{Error, ErrorKind, Linked, Result, Workspace};
-use offload_llvm::{Global, Module, crash};
+use offload_llvm::{Function, Global, Module, crash};
 use offload_targets::amdgpu::HiddenArg;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -169,10 +169,12 @@ impl Compiler<'_> {
         self.save(index, "optimized.ll", || module.to_text().into())?;
 
         self.check_defined(module)?;
+        self.refuse_frame_walks(module)?;
         compiled.calls_left = calls_left::find(module, settings.level);
         self.backend.inspect(self, module, workspace, &mut compiled)?;
         match self.job.format {
-            Format::Bitcode => compiled.code = module.to_bitcode(),
+            // Bitcode lists every name that its context has seen, so it is written from a new one.
+            Format::Bitcode => compiled.code = offload_llvm::Context::parse_text(module.to_text())?.to_bitcode(),
             Format::Ir => compiled.code = module.to_text().into(),
             _ => self.backend.emit(self, module, workspace, &mut compiled)?,
         }
@@ -212,6 +214,17 @@ impl Compiler<'_> {
         };
         let undefined: Vec<_> = globals.filter(is_open).filter_map(complaint).collect();
         if undefined.is_empty() { Ok(()) } else { Err(Failure::Uses(ErrorKind::Undefined, undefined)) }
+    }
+
+    /// The back ends crash on these.
+    fn refuse_frame_walks(&self, module: &Module) -> Result<(), Failure> {
+        const WALKS: [&str; 3] = ["llvm.addressofreturnaddress", "llvm.frameaddress", "llvm.sponentry"];
+        let complaint = |function: Function| {
+            let name = function.intrinsic_name().filter(|name| WALKS.contains(&&**name) && function.is_used())?;
+            Some((function.name().into(), format!("{} has no stack frames for {name} to find", self.job.target)))
+        };
+        let walks: Vec<_> = module.functions().filter_map(complaint).collect();
+        if walks.is_empty() { Ok(()) } else { Err(Failure::Uses(ErrorKind::Unsupported, walks)) }
     }
 
     fn save(&self, index: usize, suffix: &str, content: impl FnOnce() -> Vec<u8>) -> Result<()> {

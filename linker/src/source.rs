@@ -30,9 +30,11 @@ pub(crate) struct Unread {
     pub name: String,
     pub bytes: Arc<[u8]>,
     pub role: Role,
-    /// With the specialization constants that it was read with.
-    read: Mutex<Option<(BTreeMap<u32, String>, Arc<Source>)>>,
+    read: Mutex<Option<Reading>>,
 }
+
+/// A module with the specialization constants that it was read with.
+type Reading = (BTreeMap<u32, String>, Arc<Source>);
 
 /// A module in bitcode, with its symbol table.
 pub struct Source {
@@ -61,7 +63,7 @@ impl Unread {
 
     pub fn read(&self, workspaces: &Workspaces, spec_constants: &BTreeMap<u32, String>) -> Result<Arc<Source>> {
         let lock = || self.read.lock().unwrap_or_else(PoisonError::into_inner);
-        let suits = |(given, source): &(BTreeMap<u32, String>, Arc<Source>)| {
+        let suits = |(given, source): &Reading| {
             source.summary.fixed_spec_constants.iter().all(|id| given.get(id) == spec_constants.get(id))
         };
         if let Some((_, source)) = lock().as_ref().filter(|read| suits(read)) {

@@ -3,7 +3,6 @@
 //! C's promise that a pointer is null or valid is taken in Rust's terms, as an `Option` of a reference or of a `Box`.
 
 #![allow(unsafe_code)]
-#![expect(clippy::missing_safety_doc, reason = "the rules for pointers stand once, at the top of the header")]
 
 mod arguments;
 mod error;

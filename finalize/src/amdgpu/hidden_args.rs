@@ -31,7 +31,7 @@ fn opt_out(argument: HiddenArg) -> Option<&'static str> {
 }
 
 /// What each kernel reads. Its attributes are made to agree, as far as LLVM has attributes for that.
-/// `of_detached` is what the functions in other units read.
+/// `of_detached` is what the functions in other units and objects read.
 pub(super) fn declare(
     module: &Module,
     machine: &Machine,
@@ -169,7 +169,7 @@ impl<'m> Trail<'m> {
                         queue.extend(self.targets.iter().filter(|_| self.indirect_calls.is_empty()));
                         self.indirect_calls.push(call);
                         self.may_call_detached = true;
-                        // A pointer could also lead into a compiled object.
+                        // Or it leads to a function that the loader supplies.
                         let is_foreign = |it: Function| {
                             it.is_declaration()
                                 && !it.is_intrinsic()

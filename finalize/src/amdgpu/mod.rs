@@ -9,6 +9,7 @@ use offload_assemble::amdgpu as elf;
 use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
 use offload_llvm::{Builder, Function, Linkage, Module, Opcode, Output, Treatment, Visibility};
 use offload_report::ImageReport;
+use offload_targets::amdgpu::HiddenArg;
 use offload_targets::{Target, demangle};
 
 pub(crate) use self::hidden_args::{indirect_targets, reader_of};
@@ -74,7 +75,10 @@ impl Backend for Amdgpu {
         instructions::check(module, machine, settings.target)?;
         trap_where_kernels_cannot_run(module);
         unit.takes_addresses = !indirect_targets(module).is_empty();
-        let of_callees = compiler.callees.map(|needs| needs.hidden_args.clone()).unwrap_or_default();
+        // A pointer may also come from a compiled object, whose code could read anything.
+        let of_objects = HiddenArg::ALL.into_iter().filter(|_| !compiler.linked.objects.is_empty());
+        let of_callees =
+            compiler.callees.into_iter().flat_map(|needs| &needs.hidden_args).copied().chain(of_objects).collect();
         unit.hidden_args = hidden_args::declare(module, machine, &of_callees)?;
         unit.as_callees.iter_mut().for_each(|needs| needs.hidden_args = hidden_args::read_by_functions(module));
         Ok(())
@@ -124,6 +128,10 @@ impl Backend for Amdgpu {
         };
         image.data = elf::link(&objects, &options).map_err(link_error)?;
         Ok(())
+    }
+
+    fn kernels_and_variables(&self, object: &Object) -> Result<(Vec<String>, Vec<String>)> {
+        elf::kernels_and_variables(&as_elf(object)).map_err(link_error)
     }
 
     fn read_back(&self, image: &Image, kernels: &[&str]) -> Result<ImageReport, offload_report::Error> {

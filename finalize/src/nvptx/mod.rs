@@ -163,6 +163,12 @@ impl Backend for Nvptx {
         Ok(())
     }
 
+    fn kernels_and_variables(&self, object: &Object) -> Result<(Vec<String>, Vec<String>)> {
+        let reports = offload_report::read(&object.bytes).map_err(|error| Error::input(&object.name, error))?;
+        let kernels = reports.iter().flat_map(|report| &report.kernels).map(|it| it.name.clone()).collect();
+        Ok((kernels, reports.into_iter().flat_map(|report| report.variables).map(|it| it.name).collect()))
+    }
+
     fn read_back(&self, image: &Image, kernels: &[&str]) -> Result<ImageReport, offload_report::Error> {
         match image.format {
             Format::Cubin => offload_report::verify_cubin(&image.data, &image.target, kernels),

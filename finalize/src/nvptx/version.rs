@@ -132,7 +132,7 @@ fn of_instruction(instruction: Instruction) -> Option<(&'static str, u32)> {
 fn has_unaligned_address(module: &Module, variable: Variable) -> bool {
     let Some(value) = variable.initializer().filter(|_| !variable.name().starts_with("llvm.")) else { return false };
     let is_aggregate = |ty: Type| matches!(ty.kind(), TypeKind::Struct { .. } | TypeKind::Array { .. });
-    let mut pending = vec![(value, module.size_of(value.ty()) % 8 == 0)];
+    let mut pending = vec![(value, module.size_of(value.ty()).is_multiple_of(8))];
     while let Some((value, is_aligned)) = pending.pop() {
         if !is_aggregate(value.ty()) {
             if !is_aligned && !crate::trace::globals_in(value).is_empty() {

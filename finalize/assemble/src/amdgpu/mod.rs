@@ -30,7 +30,7 @@ use offload_targets::amdgpu::HiddenArg;
 use rayon::prelude::*;
 
 pub use self::error::Error;
-use self::graph::{Binding, Graph, Place};
+use self::graph::{Binding, Graph, Place, Symbol};
 use self::input::Input;
 use self::resources::Raised;
 
@@ -109,6 +109,19 @@ pub fn symbols(object: &Object) -> Result<Symbols, Error> {
         list.push(text(symbol.name));
     }
     Ok(symbols)
+}
+
+/// The kernels of an object, and the variables that it exports, by its symbol table alone.
+pub fn kernels_and_variables(object: &Object) -> Result<(Vec<String>, Vec<String>), Error> {
+    let (mut kernels, mut variables) = (Vec::new(), Vec::new());
+    let is_data = |symbol: &&Symbol| symbol.kind == object::elf::STT_OBJECT && symbol.place != Place::Undefined;
+    for symbol in Input::parse(object)?.symbols.iter().filter(is_data) {
+        match symbol.name.strip_suffix(b".kd") {
+            Some(kernel) => kernels.push(text(kernel)),
+            None => variables.extend(symbol.is_exported().then(|| text(symbol.name))),
+        }
+    }
+    Ok((kernels, variables))
 }
 
 /// Assembly that makes LLVM list the symbols which [`most_registers`] reads.
