@@ -45,7 +45,7 @@ pub(crate) fn emit<'a>(
         has_repeats.get()
     };
     let had_repeats = |_| has_repeats.get();
-    let has_loop_and_repeats = |it| !invariants::innermost_loops(it).is_empty() && repeats::are_present(it);
+    let has_loop = |function| !invariants::innermost_loops(function).is_empty();
     let hide = |function: Function| invariants::hide(module, function);
     let reveal = |function: Function| invariants::reveal(module, function);
     let treat = |pass: &str, occurrence| {
@@ -55,7 +55,7 @@ pub(crate) fn emit<'a>(
             ("slsr", _) => Treatment::RunIf(&look_for_repeats),
             ("gvn", 1) | ("nary-reassociate", _) => Treatment::RunIf(&had_repeats),
             ("loop-reduce", _) => Treatment::Between(&hide, &reveal),
-            ("gvn", 2) => Treatment::RunIf(&has_loop_and_repeats),
+            ("gvn", 2) => Treatment::RunIf(&has_loop),
             _ => Treatment::Run,
         })
     };
