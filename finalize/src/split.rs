@@ -68,6 +68,7 @@ struct Profile<'a> {
     /// The work of the functions that it calls without inlining them.
     copied_work: u64,
     needs_common: bool,
+    depth: Depth,
     /// Only kernels with equal keys share a unit.
     key: u64,
 }
@@ -121,7 +122,9 @@ fn group<'p>(linked: &Linked, kernels: Vec<&'p Profile<'p>>) -> Vec<Vec<&'p Prof
         let limit = (own_work.unwrap_or(pooled_work).isqrt() * WORK_PER_ROOT).next_power_of_two();
         let position = *positions.entry((kernel.key, own_work.map(|_| input(kernel)))).or_insert(runs.len());
         if position == runs.len() {
-            runs.push((limit.clamp(LEAST_WORK, MOST_WORK), Vec::new()));
+            // A longer pipeline costs more to set up, and goes over each copy of a shared function.
+            let factor = if kernel.depth == Depth::Finish { 1 } else { 2 };
+            runs.push((limit.clamp(LEAST_WORK, MOST_WORK) * factor, Vec::new()));
         }
         runs[position].1.push(kernel);
     }
@@ -214,6 +217,7 @@ impl Splitter<'_> {
             kernel,
             work: self.sizes[kernel.symbol] + KERNEL_OVERHEAD + closure.len() as u64 / CALLEES_PER_WORK,
             copied_work,
+            depth,
             needs_common: closure.iter().any(|&id| enter(id) && needs_common(linked, id)),
             key: hash((
                 (own.is(GlobalKind::Kernel), own.info().modes),
