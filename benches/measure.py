@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import statistics
 import subprocess
 import tempfile
@@ -60,7 +61,7 @@ def cold(arch: str, out: Path, *arguments: object) -> Job:
 
 def peer(script: str, arch: str, out: Path, *inputs: Path) -> Command:
     """The command behind peer-link or peer-jit, without the script's own start-up."""
-    return run(HERE / script, arch, out, *inputs, env={**ENVIRONMENT, "PEER_PRINT": "1"}).stdout.split()
+    return shlex.split(run(HERE / script, arch, out, *inputs, env={**ENVIRONMENT, "PEER_PRINT": "1"}).stdout)
 
 
 def corpus(kind: str, units: Sequence[str] = ()) -> list[Path]:

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import shutil
 import struct
 import subprocess
@@ -134,8 +135,8 @@ def test_a_relocatable_output_links_again():
         ("link main.ll -o out.ptx --arch gfx942", "is for NVIDIA GPUs"),
         ("link main.ll -o out.ll --arch gfx942,gfx1100", "holds one target"),
         ("link main.ll -o out --arch amdgcnspirv --emit cubin", "as a program"),
-        (f"link {GENERIC} -o out", "give one with --arch"),
-        (f"why saxpy heap {GENERIC}", "give one with --arch"),
+        (f"link '{GENERIC}' -o out", "give one with --arch"),
+        (f"why saxpy heap '{GENERIC}'", "give one with --arch"),
         ("link main.ll -o out --config missing.toml", "missing.toml"),
         ("link main.ll -o out.program --kernel k", "when you finalize"),
         ("inspect a b", "--diff"),
@@ -144,7 +145,7 @@ def test_a_relocatable_output_links_again():
     ],
 )
 def test_a_wrong_call_has_status_2(words, says):
-    assert says in offload(*words.split(), status=2).stderr
+    assert says in offload(*shlex.split(words), status=2).stderr
     assert not list(Path().glob("out*"))
 
 
