@@ -19,7 +19,7 @@ from support import BUILD, CUDA, LLVM, TESTS, hip, offload, run
 
 ARCH = "gfx942"
 TARGETS = [ARCH, "gfx90a", "gfx1100", "gfx1201"]
-# Nothing was tuned on these: the eight largest such units that take under a minute, and four small ones.
+# Nothing was tuned on these. They are of all sizes.
 HELD_OUT = "lightning-indexer set-rows gated_delta_net mmid fwht cross-entropy-loss tri upscale"
 HELD_OUT += " argsort conv2d-dw pad roll"
 MANY_KERNELS = ["unary", "rope", "getrows", "binbcast"]
