@@ -11,6 +11,7 @@ mod bind;
 mod cache;
 mod calls_left;
 mod codegen;
+mod depth;
 mod fold;
 mod image;
 mod job;

@@ -17,9 +17,9 @@ use offload_llvm::Visibility;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::backend;
 use crate::pipeline::Depth;
 use crate::select::{Selection, Sharing, is_worth_knowing};
+use crate::{backend, depth};
 
 /// Work is estimated in IR instructions after inlining. A unit does between these amounts, if its kernels allow.
 const LEAST_WORK: u64 = 256;
@@ -212,7 +212,7 @@ impl Splitter<'_> {
             .bindings
             .iter()
             .any(|it| matches!(it, Binding::BlockSize { kernel: name, .. } if **name == *kernel.name));
-        let depth = self.depth(&closure, |id| id == kernel.symbol);
+        let depth = depth::of_code(linked, self.options, &closure, |id| id == kernel.symbol);
         Profile {
             kernel,
             work: self.sizes[kernel.symbol] + KERNEL_OVERHEAD + closure.len() as u64 / CALLEES_PER_WORK,
@@ -227,44 +227,6 @@ impl Splitter<'_> {
                 is_bound.then_some(&kernel.name),
             )),
         }
-    }
-
-    /// How much optimisation some code still needs.
-    fn depth(&self, closure: &[SymbolId], is_root: impl Fn(SymbolId) -> bool) -> Depth {
-        let symbols = &self.linked.symbols;
-        let is_users =
-            |id: SymbolId| !symbols[id].source.summary.is_library && symbols[id].definition == Definition::Module;
-        let depth = |&id: &SymbolId| {
-            let (symbol, summary) = (&symbols[id], &symbols[id].source.summary);
-            let is_news = |to: SymbolId| {
-                let is_foldable = match symbols[to].info().kind {
-                    GlobalKind::Function => !symbols[to].info().noinline,
-                    _ => symbols[to].info().read_only && !symbols[to].info().host_written,
-                };
-                // The compiler could not look into another file, nor into a definition that might have been replaced.
-                is_users(to)
-                    && is_foldable
-                    && (!Arc::ptr_eq(&symbols[to].source, &symbol.source) || symbols[to].info().is_interposable)
-            };
-            let is_final = summary.is_optimized && self.options.numerics == Default::default();
-            match () {
-                _ if !is_users(id) || !(symbol.is(GlobalKind::Function) || is_root(id)) || symbol.instructions == 0 => {
-                    Depth::Finish
-                }
-                _ if !self.options.bindings.is_empty() => Depth::Bound,
-                _ if symbol.edges.iter().any(|edge| is_news(edge.to)) => {
-                    if is_final {
-                        Depth::Relink
-                    } else {
-                        Depth::Full
-                    }
-                }
-                _ if is_final => Depth::Finish,
-                _ if summary.is_simplified => Depth::Optimize,
-                _ => Depth::Full,
-            }
-        };
-        closure.iter().map(depth).max().unwrap_or(Depth::Finish)
     }
 
     /// The unit of some kernels. The common unit is given what the others import.
@@ -335,11 +297,7 @@ impl Splitter<'_> {
             .iter()
             .filter(|&&id| symbols[id].is(GlobalKind::Function) && !is_inlined(self.linked, &self.sizes, id));
         let work = kernels.iter().map(|it| it.work).sum::<u64>() + functions.map(|&id| self.sizes[id]).sum::<u64>();
-        let depth = if closure.iter().any(|&id| symbols[id].calls_indirectly) {
-            Depth::Full
-        } else {
-            self.depth(&closure, |id| own.contains(&id))
-        };
+        let depth = depth::of_unit(self.linked, self.options, &closure, |id| own.contains(&id));
         Unit { plan, roots: kernels.len(), is_detached, depth, work }
     }
 }

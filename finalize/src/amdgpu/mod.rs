@@ -1,5 +1,6 @@
 //! What the finalizer knows about AMD's GPUs.
 
+mod codegen;
 mod division;
 mod hidden_args;
 mod instructions;
@@ -7,7 +8,7 @@ mod questions;
 
 use offload_assemble::amdgpu as elf;
 use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
-use offload_llvm::{Builder, Function, Linkage, Module, Opcode, Output, Treatment, Visibility};
+use offload_llvm::{Builder, Function, Linkage, Module, Opcode, Visibility};
 use offload_report::ImageReport;
 use offload_targets::amdgpu::HiddenArg;
 use offload_targets::{Target, demangle};
@@ -17,7 +18,7 @@ use crate::backend::{Backend, Parts};
 use crate::fold::Folder;
 use crate::pipeline::VendorPasses;
 use crate::unit::{Compiled, Compiler, Failure};
-use crate::{Finalizer, Format, Image, codegen};
+use crate::{Finalizer, Image};
 
 /// What the linker defines for the kernels that run constructors and destructors.
 const ARRAY_BOUNDS: [&str; 4] = ["__init_array_start", "__init_array_end", "__fini_array_start", "__fini_array_end"];
@@ -58,10 +59,7 @@ impl Backend for Amdgpu {
     }
 
     fn passes(&self) -> VendorPasses {
-        VendorPasses {
-            after_inlining: "infer-address-spaces,amdgpu-lower-kernel-attributes",
-            last: "amdgpu-attributor",
-        }
+        codegen::PASSES
     }
 
     fn inspect(
@@ -91,19 +89,9 @@ impl Backend for Amdgpu {
         workspace: &mut Workspace,
         unit: &mut Compiled,
     ) -> Result<(), Failure> {
-        let output = if compiler.job.format == Format::Assembly { Output::Assembly } else { Output::Object };
-        let machine = compiler.linked.settings.machine(workspace);
-        let expand_divisions = |function| division::expand_all(module, machine, function);
-        let treat = |pass: &str| match pass {
-            // It would delete a kernel in silence; `instructions::check` has refused what the target cannot run.
-            "amdgpu-remove-incompatible-functions" => Some(Treatment::Drop),
-            // That pass branches around a division whose operands fit 32 bits.
-            "codegenprepare" if division::pays(machine) => Some(Treatment::Then(&expand_divisions)),
-            _ => None,
-        };
         compiler.callees.into_iter().for_each(|needs| add_stand_in(module, needs.registers));
         unit.as_callees.iter().for_each(|_| module.append_assembly(elf::LIST_MOST_REGISTERS));
-        unit.code = codegen::emit(module, machine, output, treat)?;
+        unit.code = codegen::generate(compiler, module, workspace)?;
         if let Some(needs) = &mut unit.as_callees {
             let object = elf::Object { name: "a unit", bytes: &unit.code, is_unit: true };
             needs.registers = elf::most_registers(&object).map_err(link_error)?;
