@@ -78,12 +78,16 @@ impl Image {
         fn unique<T: Ord + Clone>(items: impl Iterator<Item = T>) -> Vec<T> {
             std::collections::BTreeSet::from_iter(items).into_iter().collect()
         }
+        let mut warnings: Vec<_> = parts.units.iter().flat_map(|unit| unit.warnings.iter().cloned()).collect();
+        for source in &parts.linked.modules {
+            warnings.extend(source.summary.warnings.iter().map(|warning| format!("{}: {warning}", source.name)));
+        }
         Self {
             target: parts.linked.settings.target,
             format: parts.job.format,
             data: Vec::new(),
             report: None,
-            warnings: unique(parts.units.iter().flat_map(|unit| unit.warnings.iter().cloned())),
+            warnings: unique(warnings.into_iter()),
             calls_left: unique(parts.units.iter().flat_map(|unit| unit.calls_left.iter().cloned())),
             extractions: parts.linked.extractions.clone(),
             state: parts.selection.state(),

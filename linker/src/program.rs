@@ -31,6 +31,8 @@ pub struct ObjectSymbols {
     pub target: Option<Target>,
     pub strong: Vec<String>,
     pub weak: Vec<String>,
+    /// Each with its size and its alignment.
+    pub common: Vec<(String, u64, u32)>,
     pub undefined: Vec<String>,
     pub weak_undefined: Vec<String>,
 }

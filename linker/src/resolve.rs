@@ -93,7 +93,8 @@ impl Candidate {
                     .collect()
             }
             Self::Object(_, symbols) => {
-                symbols.strong.iter().chain(&symbols.weak).map(|it| it.as_str().into()).collect()
+                let common = symbols.common.iter().map(|(name, ..)| name);
+                symbols.strong.iter().chain(&symbols.weak).chain(common).map(|name| name.as_str().into()).collect()
             }
         }
     }
@@ -159,8 +160,9 @@ impl Resolution {
         let is_module: Vec<_> = self.candidates.iter().map(|candidate| candidate.module().is_some()).collect();
         let is_in_module = |name: &&String| self.winners.get(name.as_str()).is_some_and(|it| is_module[it.candidate]);
         for candidate in &mut self.candidates {
-            if let Candidate::Object(_, ObjectSymbols { weak, weak_undefined, undefined, .. }) = candidate {
-                undefined.extend(weak.iter().chain(&*weak_undefined).filter(is_in_module).cloned());
+            if let Candidate::Object(_, ObjectSymbols { weak, common, weak_undefined, undefined, .. }) = candidate {
+                let common = common.iter().map(|(name, ..)| name);
+                undefined.extend(weak.iter().chain(common).chain(&*weak_undefined).filter(is_in_module).cloned());
             }
         }
     }
@@ -180,6 +182,9 @@ impl Resolution {
                 ];
                 for (names, strength) in lists {
                     names.iter().for_each(|name| define(name.as_str().into(), 0, 0, strength));
+                }
+                for (name, bytes, alignment) in &symbols.common {
+                    define(name.as_str().into(), 0, *alignment, Strength::Common { bytes: *bytes });
                 }
             }
             Candidate::Module(source) => {

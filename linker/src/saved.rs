@@ -26,7 +26,7 @@ use crate::portable::{build_in, hiding_replaceable};
 use crate::reach::Reach;
 use crate::resolve::{Candidate, Resolution};
 use crate::source::{FIXED_SPEC_CONSTANTS, Role, Unread};
-use crate::summary::{COMPILER_FLAGS, SIMPLIFIED, STRUCTOR_LISTS};
+use crate::summary::{COMPILER_FLAGS, SIMPLIFIED, STRUCTOR_LISTS, WARNINGS};
 use crate::{
     Definition, Error, ErrorKind, GlobalKind, Object, Options, Program, Result, Source, Toolbox, Workspace, Workspaces,
 };
@@ -246,6 +246,9 @@ fn lift_and_simplify(
     flags.extend((summary.level() != Some(level)).then(|| format!("-O{level}")));
     module.add_flag(COMPILER_FLAGS, text(&flags.join("\0")));
     module.add_flag(FIXED_SPEC_CONSTANTS, text(&fixed.join(",")));
+    if !summary.warnings.is_empty() {
+        module.add_flag(WARNINGS, text(&summary.warnings.join("\n")));
+    }
     if level > 0 {
         if summary.level() == Some(0) {
             module.definitions().for_each(crate::upgrade::overrule_optnone);

@@ -16,6 +16,8 @@ use crate::{Numerics, SHARED_SPACE, amdgpu, vendor};
 pub(crate) const COMPILER_FLAGS: &str = "offload.compiler.flags";
 /// The module flag of code that a saved Program has simplified, but that no target has been optimised for.
 pub(crate) const SIMPLIFIED: &str = "offload.simplified";
+/// The module flag in which the SPIR-V reader leaves its warnings, one on each line.
+pub(crate) const WARNINGS: &str = "offload.warnings";
 
 /// A module's symbol table and settings.
 pub struct Summary {
@@ -38,7 +40,11 @@ pub struct Summary {
     pub has_assembly: bool,
     /// Whether it has formats for buffered printf.
     pub has_printf_formats: bool,
+    /// What its user should know each time that it is linked.
+    pub warnings: Vec<String>,
     pub(crate) printf_formats: Vec<String>,
+    /// Whether the module flag `nvvm-reflect-ftz` asks library code to flush denormals.
+    reflect_ftz: bool,
     /// The major version of the clang that wrote it.
     pub(crate) clang: Option<u32>,
     pub(crate) compiler_flags: Vec<String>,
@@ -208,7 +214,9 @@ impl Summary {
             has_debug_info: !module.named_metadata("llvm.dbg.cu").is_empty(),
             has_assembly: !module.assembly().trim().is_empty(),
             has_printf_formats: !printf_formats.is_empty(),
+            warnings: text_flag(WARNINGS).unwrap_or_default().lines().map(str::to_owned).collect(),
             printf_formats,
+            reflect_ftz: number_flag("nvvm-reflect-ftz").is_some_and(|value| value != 0),
             clang: clang.or(is_generic.then_some(22)),
             compiler_flags: compiler_flags(module, needs_lift),
             built_for: built_for.into_iter().map(|[cpu, features]| (cpu.into(), features.into())).collect(),
@@ -235,7 +243,7 @@ impl Summary {
         (!self.compiler_flags.is_empty()).then(|| last.map_or(0, level))
     }
 
-    /// The math options that generic code was compiled with.
+    /// The math options that it was compiled with, as far as its functions' attributes do not show them.
     pub fn numerics(&self) -> Numerics {
         let given = |names: &[&str]| {
             self.compiler_flags.iter().any(|flag| names.iter().any(|name| flag.starts_with(name))).then_some(true)
@@ -243,7 +251,8 @@ impl Summary {
         Numerics {
             fast_math: given(&["-ffast-math", "-funsafe-math-optimizations"]),
             finite_only: given(&["-ffast-math", "-ffinite-math-only"]).or(self.is_generic.then_some(false)),
-            flush_denormals: given(&["-fdenormal-fp-math-f32=preserve-sign", "-fgpu-flush-denormals-to-zero"]),
+            flush_denormals: given(&["-fdenormal-fp-math-f32=preserve-sign", "-fgpu-flush-denormals-to-zero"])
+                .or(self.reflect_ftz.then_some(true)),
             approx_sqrt: given(&["-fno-hip-fp32-correctly-rounded-divide-sqrt"]),
         }
     }

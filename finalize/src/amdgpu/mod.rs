@@ -162,12 +162,13 @@ fn as_elf(object: &Object) -> elf::Object<'_> {
 }
 
 pub(crate) fn read_object(object: &Object) -> Result<ObjectSymbols> {
-    let elf::Symbols { strong, weak, undefined, weak_undefined } = elf::symbols(&as_elf(object)).map_err(link_error)?;
+    let elf::Symbols { strong, weak, common, undefined, weak_undefined } =
+        elf::symbols(&as_elf(object)).map_err(link_error)?;
     let flags =
         object.bytes.get(48..).and_then(|rest| rest.first_chunk()).map_or(0, |flags| u32::from_le_bytes(*flags));
     let target =
         offload_targets::amdgpu::TargetId::from_elf_flags(flags).map_err(|error| Error::input(&object.name, error))?;
-    Ok(ObjectSymbols { target: Some(Target::Amdgpu(target)), strong, weak, undefined, weak_undefined })
+    Ok(ObjectSymbols { target: Some(Target::Amdgpu(target)), strong, weak, common, undefined, weak_undefined })
 }
 
 fn link_error(error: elf::Error) -> Error {

@@ -68,8 +68,10 @@ pub struct LinkOptions {
 pub struct Symbols {
     /// Definitions that clash with another of their kind.
     pub strong: Vec<String>,
-    /// Weak and common definitions, which give way to a strong one.
+    /// Definitions that give way to a strong or a common one.
     pub weak: Vec<String>,
+    /// Definitions of which the largest stays, each with its size and its alignment.
+    pub common: Vec<(String, u64, u32)>,
     /// References that need a definition.
     pub undefined: Vec<String>,
     /// References that are null without a definition, and that pull no archive member.
@@ -98,11 +100,16 @@ pub fn link(objects: &[Object], options: &LinkOptions) -> Result<Vec<u8>, Error>
 /// Lists what an object defines and needs.
 pub fn symbols(object: &Object) -> Result<Symbols, Error> {
     let mut symbols = Symbols::default();
-    for symbol in Input::parse(object)?.symbols {
+    let input = Input::parse(object)?;
+    for symbol in &input.symbols {
         let list = match (symbol.binding, symbol.place) {
             (Binding::Local, _) => continue,
             (Binding::Weak, Place::Undefined) => &mut symbols.weak_undefined,
             (_, Place::Undefined) => &mut symbols.undefined,
+            (Binding::Common, Place::Section(section)) => {
+                symbols.common.push((text(symbol.name), symbol.size, input.sections[section].align as u32));
+                continue;
+            }
             (Binding::Strong, _) => &mut symbols.strong,
             (Binding::Weak | Binding::Common, _) => &mut symbols.weak,
         };

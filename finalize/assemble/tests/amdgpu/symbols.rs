@@ -148,7 +148,8 @@ fn lists_global_names() {
         amdgpu::symbols(&Object { name: "a.o", bytes: &bytes, is_unit: false }).unwrap(),
         Symbols {
             strong: list(&["s"]),
-            weak: list(&["w", "c"]),
+            weak: list(&["w"]),
+            common: vec![("c".into(), 4, 1)],
             undefined: list(&["needed"]),
             weak_undefined: list(&["maybe"])
         }
