@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
+import signal
 import sys
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from jit_support import PYTHON_PATH
 from support import CUDA, LLVM, TESTS, cuda, link, link_error, needs, offload, run
 
 LIBDEVICE = CUDA / "nvvm/libdevice/libdevice.10.bc"
@@ -391,6 +394,65 @@ def test_ptxas_errors_name_the_kernel(code: str, cause: str, tmp_path: Path) -> 
     message = link_error(tmp_path / "out.cubin", "--arch", "sm_80", source)
     assert "broken(int*, int)" in message
     assert cause in message
+
+
+def slow_toolkit(folder: Path) -> Path:
+    """A toolkit whose ptxas is slow to say what it is, and notes each time that it is asked."""
+    (folder / "bin").mkdir(parents=True)
+    (folder / "bin/ptxas").write_text(f"""#!/bin/sh
+case $1 in
+  probe.ptx) sleep 0.1;;
+  --version) sleep 0.3; echo asked >> "{folder}/asked"; sleep 0.3;;
+esac
+exec "{needs(CUDA / "bin/ptxas")}" "$@"
+""")
+    (folder / "bin/ptxas").chmod(0o755)
+    return folder
+
+
+def run_with_library(script: str) -> None:
+    run(sys.executable, "-c", script, env=os.environ | {"PYTHONPATH": PYTHON_PATH}, timeout=60)
+
+
+def test_image_that_starts_while_the_toolkit_opens(tmp_path: Path) -> None:
+    """The thread that opens the toolkit must not take up the second image while it waits: that needs the toolkit too."""
+    toolkit, source = slow_toolkit(tmp_path / "cuda"), ir(tmp_path / "a.ll", kernel(""))
+    run_with_library(f"""
+import concurrent.futures, os, time, offload_jit
+session = offload_jit.Session(cache=False, threads=2, cuda_path={str(toolkit)!r})
+def build():
+    return session.link([{str(source)!r}]).finalize("sm_80", format="cubin").data
+first = concurrent.futures.ThreadPoolExecutor().submit(build)
+while not os.path.exists({str(toolkit / "asked")!r}):
+    time.sleep(0.01)
+assert build() == first.result()
+""")
+    assert (toolkit / "asked").read_text() == "asked\n"
+
+
+def ignore_child_signal() -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+
+
+def test_ignored_child_signal(tmp_path: Path) -> None:
+    needs(CUDA / "bin/fatbinary")
+    good = ["--arch", "sm_80", "--no-cache", ir(tmp_path / "a.ll", kernel(""))]
+    usual = link(tmp_path / "usual.fatbin", *good)
+    assert link(tmp_path / "out.fatbin", *good, preexec_fn=ignore_child_signal).read_bytes() == usual.read_bytes()
+    bad = ir(tmp_path / "b.ll", kernel('call void asm sideeffect "frobnicate.u32 %r1;", ""()'))
+    assert "frobnicate" in link_error(tmp_path / "no.cubin", "--arch", "sm_80", bad, preexec_fn=ignore_child_signal)
+
+
+def test_host_of_the_library_ignores_child_signal(tmp_path: Path) -> None:
+    needs(CUDA / "bin/ptxas")
+    source = ir(tmp_path / "a.ll", kernel(""))
+    run_with_library(f"""
+import signal, offload_jit
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+image = offload_jit.link([{str(source)!r}]).finalize("sm_80", format="cubin")
+assert image.data.startswith(b"\\x7fELF")
+assert signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
+""")
 
 
 # PTX and cubins as inputs

@@ -1,7 +1,7 @@
 //! Finds CUDA's tools, which only cubins and fatbins need.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use offload_assemble::nvptx::{self as ptx, FatbinEntry, Toolkit};
 use offload_linker::{Error, ErrorKind, Libraries, Result, file_fingerprint};
@@ -16,7 +16,7 @@ const ALWAYS_TAKEN: PtxVersion = PtxVersion(78);
 pub(crate) struct Tools {
     /// Or else the places that were searched.
     folder: Result<PathBuf, Vec<String>>,
-    toolkit: OnceLock<Result<Toolkit>>,
+    toolkit: Mutex<Option<Arc<Toolkit>>>,
 }
 
 impl Tools {
@@ -24,7 +24,7 @@ impl Tools {
         let probe = |folder: &Path| folder.join("ptxas").is_file().then(|| folder.to_owned());
         let on_path = || std::env::split_paths(&std::env::var_os("PATH")?).find_map(|folder| probe(&folder));
         let folder = libraries.find(Vendor::Nvidia, &["bin", "../../bin"], probe).or_else(on_path);
-        Self { folder: folder.ok_or_else(|| libraries.roots(Vendor::Nvidia)), toolkit: OnceLock::new() }
+        Self { folder: folder.ok_or_else(|| libraries.roots(Vendor::Nvidia)), toolkit: Mutex::default() }
     }
 
     pub fn fingerprint(&self) -> String {
@@ -34,21 +34,33 @@ impl Tools {
             .collect()
     }
 
-    pub fn toolkit(&self) -> Result<&Toolkit> {
-        let open = || match &self.folder {
-            Ok(folder) => Toolkit::open(folder).map_err(tool_error),
-            Err(roots) => Err(ErrorKind::Tool.error(format!(
+    /// A failure is not remembered, since its cause may pass.
+    pub fn toolkit(&self) -> Result<Arc<Toolkit>> {
+        let folder = self.folder.as_ref().map_err(|roots| {
+            ErrorKind::Tool.error(format!(
                 "ptxas was not found; give --cuda-path or set CUDA_PATH. Looked in PATH and in:\n    {}",
                 roots.join("\n    ")
-            ))),
-        };
-        self.toolkit.get_or_init(open).as_ref().map_err(Clone::clone)
+            ))
+        })?;
+        // Nothing under this lock may use rayon: a thread that waits for rayon runs other tasks, which come here too.
+        let mut known = self.toolkit.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(toolkit) = &*known {
+            return Ok(toolkit.clone());
+        }
+        let toolkit = Arc::new(Toolkit::open(folder).map_err(tool_error)?);
+        *known = Some(toolkit.clone());
+        Ok(toolkit)
     }
 
-    /// A warning if the installed ptxas could not take this PTX.
+    /// A warning if the installed ptxas could not take this PTX. Writing PTX needs no ptxas, so nothing is an error.
     pub fn complaint_about(&self, sm: Sm, version: PtxVersion) -> Option<String> {
-        (version > ALWAYS_TAKEN)
-            .then(|| self.toolkit().ok()?.check(sm, version).err().map(|error| error.to_string()))?
+        if version <= ALWAYS_TAKEN || self.folder.is_err() {
+            return None;
+        }
+        match self.toolkit() {
+            Ok(toolkit) => toolkit.check(sm, version).err().map(|error| error.to_string()),
+            Err(error) => Some(format!("it is not known whether ptxas takes PTX {version}: {error}")),
+        }
     }
 }
 

@@ -53,6 +53,12 @@ pub fn resources(log: &str) -> Vec<Resources> {
     kernels
 }
 
+/// Whether a log has a line such as `nvlink error   : ...` or `ptxas input.ptx, line 8; fatal   : ...`.
+pub fn has_errors(log: &str) -> bool {
+    let mut origins = log.lines().filter_map(|line| Some(line.split_once(" : ")?.0.trim_end()));
+    origins.any(|origin| origin.ends_with(" error") || origin.ends_with(" fatal"))
+}
+
 /// The warnings and errors in a log. Where they are about `ptx`, each names the function and a kernel that reaches it.
 pub fn diagnostics(log: &str, ptx: Option<&str>) -> Vec<Diagnostic> {
     let is_noise = |line: &str| {

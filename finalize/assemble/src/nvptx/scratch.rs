@@ -1,8 +1,11 @@
 //! The temporary folder that a CUDA tool runs in. File names are relative, so no path ends up in an output.
 
-use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
+use rustix::io::Errno;
 use tempfile::TempDir;
 
 use super::Error;
@@ -12,10 +15,19 @@ pub struct Scratch<'a> {
     folder: TempDir,
 }
 
+/// A tool that has started. It prints to a file, so it never waits for a reader.
+pub struct Running {
+    tool: &'static str,
+    path: PathBuf,
+    child: Child,
+    log: File,
+}
+
 /// A tool that has ended.
 pub struct Run {
     pub tool: &'static str,
-    pub status: ExitStatus,
+    /// `None` if the status was lost, as it is in a process that ignores `SIGCHLD` or reaps all of its children.
+    pub status: Option<ExitStatus>,
     /// All that it printed.
     pub log: String,
 }
@@ -31,20 +43,47 @@ impl<'a> Scratch<'a> {
         std::fs::write(&path, contents).map_err(failure("write", &path))
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.folder.path().join(name).exists()
+    }
+
     pub fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
         let path = self.folder.path().join(name);
         std::fs::read(&path).map_err(failure("read", &path))
     }
 
     pub fn run(&self, tool: &'static str, arguments: &[String]) -> Result<Run, Error> {
+        self.start(tool, arguments)?.wait()
+    }
+
+    pub fn start(&self, tool: &'static str, arguments: &[String]) -> Result<Running, Error> {
         let path = self.bin.join(tool);
-        let output =
-            Command::new(&path).args(arguments).current_dir(&self.folder).output().map_err(failure("run", &path))?;
-        let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        Ok(Run { tool, status: output.status, log })
+        let spawn = || {
+            let log = tempfile::tempfile_in(&self.folder)?;
+            let mut command = Command::new(&path);
+            command.args(arguments).current_dir(&self.folder);
+            command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+            Ok((command.spawn()?, log))
+        };
+        let (child, log) = spawn().map_err(failure("run", &path))?;
+        Ok(Running { tool, path, child, log })
     }
 }
 
-fn failure(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Error {
+impl Running {
+    pub fn wait(mut self) -> Result<Run, Error> {
+        let status = match self.child.wait() {
+            Ok(status) => Some(status),
+            // The call still returns only when the child has ended.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::CHILD) => None,
+            Err(error) => return Err(failure("wait for", &self.path)(error)),
+        };
+        let mut log = Vec::new();
+        self.log.rewind().and_then(|()| self.log.read_to_end(&mut log)).map_err(failure("read from", &self.path))?;
+        Ok(Run { tool: self.tool, status, log: String::from_utf8_lossy(&log).into_owned() })
+    }
+}
+
+fn failure(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::Io { action, path: path.to_owned(), source }
 }

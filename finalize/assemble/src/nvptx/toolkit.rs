@@ -67,16 +67,15 @@ pub struct FatbinEntry<'a> {
 }
 
 impl Toolkit {
-    /// Asks the ptxas in `bin` what it is and what it takes.
+    /// Asks the ptxas in `bin` what it is and what it takes. It does not use rayon, so it may run under a lock.
     pub fn open(bin: &Path) -> Result<Self, Error> {
         let bin = std::path::absolute(bin).map_err(|source| Error::Io { action: "find", path: bin.into(), source })?;
         let scratch = Scratch::new(&bin)?;
         // No option prints the newest PTX version, but the refusal of a newer one does.
         scratch.write("probe.ptx", b".version 99.9\n")?;
-        let ask = |argument: &str| scratch.run("ptxas", &[argument.to_owned()]).map(|run| run.log);
-        let (probe, (banner, help)) =
-            rayon::join(|| ask("probe.ptx"), || rayon::join(|| ask("--version"), || ask("--help")));
-        let (probe, banner, help) = (probe?, banner?, help?);
+        let started = ["probe.ptx", "--version", "--help"].map(|argument| scratch.start("ptxas", &[argument.into()]));
+        let [probe, banner, help] = started.map(|running| running?.wait());
+        let (probe, banner, help) = (probe?.log, banner?.log, help?.log);
 
         let version = banner.split_once(", V").and_then(|(_, rest)| rest.split_whitespace().next());
         let newest_ptx = probe.split('\'').nth(1).and_then(|version| version.parse().ok());
@@ -266,9 +265,15 @@ fn threads_for_each_of(runs: usize) -> usize {
 /// Collects the output and the messages of a tool that has run.
 fn finish(scratch: &Scratch, run: &Run, ptx: Option<&str>) -> Result<Cubin, Error> {
     let mut diagnostics = logs::diagnostics(&run.log, ptx);
-    if !run.status.success() {
-        if diagnostics.is_empty() || run.status.code().is_none() {
-            diagnostics.push(Diagnostic { message: run.status.to_string(), ..Diagnostic::default() });
+    let succeeded = match run.status {
+        Some(status) => status.success(),
+        None => scratch.has("output") && !logs::has_errors(&run.log),
+    };
+    if !succeeded {
+        let was_killed = run.status.is_some_and(|status| status.code().is_none());
+        if diagnostics.is_empty() || was_killed {
+            let message = run.status.map_or("it wrote nothing".to_owned(), |status| status.to_string());
+            diagnostics.push(Diagnostic { message, ..Diagnostic::default() });
         }
         return Err(Error::Tool { tool: run.tool, diagnostics });
     }
