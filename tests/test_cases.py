@@ -19,11 +19,11 @@ unless they say otherwise. Every PTX must pass ptxas.
     KERNELS: NAME...      These are all the kernels.
     HIDDEN: KERNEL NAME...   These are all of its optional hidden arguments, each without `hidden_`.
     RUN: KERNEL(ARGUMENTS) -> VALUES
-                          Launches it on the emulator; variables keep their values from one RUN to the next. Both sides
-                          are Python, with numpy's names. An argument is a scalar, `f32(2)`, or a buffer, `i32([1, 2])`
-                          or `zeros(8, i32)`; `grid=`, `block=` and `shared_bytes=` may follow. VALUES is what the first
-                          buffer must then hold, or a string that the kernel must print. `~>` allows for rounding.
-                          Without an arrow, it only runs.
+                          Launches it on an emulator, from an AMD code object or from PTX; variables keep their values
+                          from one RUN to the next. Both sides are Python, with numpy's names. An argument is a scalar,
+                          `f32(2)`, or a buffer, `i32([1, 2])` or `zeros(8, i32)`; `grid=`, `block=` and `shared_bytes=`
+                          may follow. VALUES is what the first buffer must then hold, or a string that the kernel must
+                          print. `~>` allows for rounding. Without an arrow, it only runs.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from run_kernel import CodeObject
+from check_kernels import Code, load
 from support import CUDA, LLVM, SDK, TESTS, cuda, hidden_arguments, hip, metadata, needs, offload, opencl, run
 
 CASES = TESTS / "cases"
@@ -108,7 +108,7 @@ def as_text(out: Path) -> str:
     return listing + run(LLVM / "llvm-readelf", "--symbols", "--notes", "--relocs", out).stdout
 
 
-def launch(code: CodeObject, directive: str) -> None:
+def launch(code: Code, directive: str) -> None:
     parsed = re.fullmatch(r"([^(]+)\((.*?)\)(?: ([-~])> (.*))?", directive)
     assert parsed, f"cannot read RUN: {directive}"
     kernel, call, arrow, values = parsed.groups()
@@ -151,6 +151,6 @@ def test_case(case: Case, tmp_path: Path) -> None:
     for kernel, *names in map(str.split, case["HIDDEN"]):
         assert hidden_arguments(out)[kernel] == set(names), kernel
     if case["RUN"]:
-        code = CodeObject(out)
+        code = load(out)
         for directive in case["RUN"]:
             launch(code, directive)
