@@ -1,0 +1,306 @@
+"""Writes the body of a function: a few random steps, each of which mixes what it has seen into the result.
+
+Nothing is undefined or racy. A launch is one wave, each lane has its own cell of every variable, and a kernel fills all
+the shared memory that it can reach before anything reads it. No result depends on where a symbol is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from random import Random
+
+from oracle.plan import Feature
+from oracle.program import LANES, SHARED, AnySymbol, Function, Program, Signature, Symbol, Variable
+
+# The most steps that a callee may take, with all that it calls.
+_CALLEE_STEPS = 10
+# Offsets in the hidden arguments: of sizes, then of pointers that the runtime gives only to a kernel that asks.
+_HIDDEN_SIZES = [0, 4, 12, 16]
+_HIDDEN_POINTERS = [80, 88, 96, 104, 112]
+_NEVER_WRITTEN = 0xCDCDCDCD  # what the emulator leaves where a kernel has asked for nothing
+
+
+class Body:
+    def __init__(self, random: Random, program: Program, function: Function) -> None:
+        self.random, self.program, self.function = random, program, function
+        self.lines: list[str] = []
+        self.allocations: list[str] = []
+        self.count, self.block = 0, "%entry"
+        self.lane = self.emit("<intrinsic> i32 @<lane>()")
+        self.result = self._parameter()
+
+    def write(self, steps: int, callees: list[Function] | None = None, padding: int = 0) -> None:
+        """Gives the function its lines. It surely calls `callees`, and has `padding` instructions that never run."""
+        for callee in callees or []:
+            self._call(callee.signature, self._name(callee))
+        choices = self._steps()
+        for _ in range(steps):
+            self.function.steps += 1
+            self.random.choice(choices)()
+        if self.function.signature == Signature.KERNEL:
+            self.lines += [f"store i32 {self.result}, ptr addrspace(1) %cell", "ret void"]
+            self._fill_shared_memory()
+        else:
+            self.lines.append("ret void" if self.function.signature == Signature.STRUCTOR else f"ret i32 {self.result}")
+        if padding:
+            # Offload counts these when it divides the work, and they cost next to nothing to compile.
+            self.lines += ["padding:", *(f"%p{it} = add i32 {self.lane}, {it}" for it in range(padding)), "unreachable"]
+        self.function.lines = ["entry:", *self.allocations, *self.lines]
+
+    def _steps(self) -> list[Callable[[], None]]:
+        is_amd = self.program.plan.is_amd
+        steps = [self._update_variable, self._update_variable, self._call_function, self._call_function]
+        for feature, more in {
+            Feature.ADDRESSES: [self._compare_addresses] * 2,
+            Feature.ALIGNMENTS: [self._check_alignment],
+            Feature.ASSEMBLY: [self._use_assembly] * 2,
+            Feature.DYNAMIC_SHARED: [self._update_shared, self._check_alignment],
+            Feature.FRAMES: [self._use_frame],
+            Feature.HIDDEN_ARGUMENTS: [self._read_hidden_argument] * is_amd,
+            Feature.LARGE_TABLE: [self._use_table],
+            Feature.LINKAGES: [self._test_weak_reference] * is_amd,
+            Feature.MODULE_FLAGS: [self._reflect] * (not is_amd),
+            Feature.RECURSION: [self._recurse],
+            Feature.SECTIONS: [self._walk_section] * is_amd,
+            Feature.SHARED: [self._update_shared] * 2,
+            Feature.TABLES: [self._use_table] * 2,
+        }.items():
+            steps += more * self.program.has(feature)
+        return steps
+
+    def emit(self, instruction: str) -> str:
+        self.count += 1
+        self.lines.append(f"%v{self.count} = {instruction}")
+        return f"%v{self.count}"
+
+    def _keep(self, value: str, bits: int = 32) -> None:
+        scaled = self.emit(f"mul i32 {self.result}, {self.random.randrange(3, 1 << 16, 2)}")
+        self.result = self.emit(f"{self.random.choice(['add', 'xor'])} i32 {scaled}, {self._resize(value, bits, 32)}")
+
+    def _resize(self, value: str, bits: int, to: int) -> str:
+        return value if bits == to else self.emit(f"{'zext' if bits < to else 'trunc'} i{bits} {value} to i{to}")
+
+    def _allocate(self, type_: str) -> str:
+        name = f"%slot{len(self.allocations)}"
+        self.allocations.append(f"{name} = alloca {type_}, align 8<on stack>")
+        return name
+
+    def _label(self) -> str:
+        self.count += 1
+        return f"%b{self.count}"
+
+    def _start(self, block: str) -> None:
+        self.lines.append(f"{block[1:]}:")
+        self.block = block
+
+    def _name(self, symbol: Symbol) -> str:
+        self.function.uses += [symbol] * (symbol not in self.function.uses)
+        self.function.shared += [it for it in symbol.shared if it not in self.function.shared]
+        self.function.steps += symbol.steps
+        return f"@{symbol.name}"
+
+    def _pick(self, kind: type[AnySymbol], suits: Callable[[AnySymbol], object]) -> AnySymbol | None:
+        usable = [it for it in self.program.all(kind) if suits(it) and self.program.may_use(self.function, it)]
+        usable = [it for it in usable if it.steps <= _CALLEE_STEPS]
+        return self.random.choice(usable) if usable else None
+
+    def _parameter(self) -> str:
+        match self.function.signature:
+            case Signature.KERNEL:
+                self.lines.append(f"%cell = getelementptr i32, ptr addrspace(1) %x, i32 {self.lane}")
+                return self.emit("load i32, ptr addrspace(1) %cell")
+            case Signature.STRUCTOR:
+                return self.emit(f"add i32 {self.lane}, {self.function.priority}")
+            case Signature.SIGNED_BYTE:
+                return self.emit("sext i8 %x to i32")
+            case Signature.UNSIGNED_SHORT:
+                return self.emit("zext i16 %x to i32")
+            case Signature.BY_VALUE:
+                field = self.emit("getelementptr %record, <stack> %x, i32 0, i32 1")
+                value = self.emit(f"load i32, <stack> {field}")
+                self.lines.append(f"store volatile i32 {self.lane}, <stack> {field}")
+                return value
+        return "%x"
+
+    def _cell(self, variable: Variable, base: str, index: str) -> str:
+        """The operands of a load or store of one element."""
+        address = self.emit(f"getelementptr {variable.element}, {variable.pointer} {base}, i32 {index}")
+        size = 8 if variable.entries else variable.bits // 8
+        return f"{variable.pointer} {address}, align {min(size, variable.alignment or size)}"
+
+    def _access(self, variable: Variable, base: str) -> None:
+        cell = self._cell(variable, base, self.lane)
+        self._keep(self.emit(f"load {variable.element}, {cell}"), variable.bits)
+        if not variable.is_constant and self.random.random() < 0.7:
+            self.lines.append(f"store {variable.element} {self._resize(self.result, 32, variable.bits)}, {cell}")
+
+    def _update_variable(self) -> None:
+        if variable := self._pick(Variable, lambda it: it.home and not it.entries and it.space != SHARED):
+            self._access(variable, self._name(variable))
+
+    def _update_shared(self) -> None:
+        if variable := self._pick(Variable, lambda it: it.space == SHARED):
+            self._access(variable, self._name(variable))
+
+    def _fill_shared_memory(self) -> None:
+        lane, *rest = self.lines
+        self.lines = [lane]
+        for variable in self.function.shared:
+            value = self.emit(f"add i32 {self.lane}, {self.random.randrange(100)}")
+            cell = self._cell(variable, self._name(variable), self.lane)
+            self.lines.append(f"store {variable.element} {self._resize(value, 32, variable.bits)}, {cell}")
+        self.lines += rest
+
+    def _call(self, signature: Signature, callee: str) -> None:
+        if signature != Signature.BY_VALUE:
+            bits = {Signature.SIGNED_BYTE: 8, Signature.UNSIGNED_SHORT: 16}.get(signature, 32)
+            self._keep(self.emit(f"<call> i32 {callee}({signature.value} {self._resize(self.result, 32, bits)})"))
+            return
+        record = self._allocate("%record")
+        field = self.emit(f"getelementptr %record, <stack> {record}, i32 0, i32 1")
+        self.lines.append(f"store i32 {self.result}, <stack> {field}")
+        self._keep(self.emit(f"<call> i32 {callee}({signature.value} {record})"))
+        self._keep(self.emit(f"load i32, <stack> {field}"))
+
+    def _call_function(self) -> None:
+        if callee := self._pick(Function, _is_helper):
+            self._call(callee.signature, self._name(callee))
+
+    def _recurse(self) -> None:
+        if self.function.signature != Signature.WORD or self.function in self.function.uses:
+            return
+        self.function.uses.append(self.function)
+        self.function.steps *= 3
+        before, deeper, after = self.block, self._label(), self._label()
+        smaller = self.emit("lshr i32 %x, 20")
+        self.lines.append(f"br i1 {self.emit(f'icmp eq i32 {smaller}, 0')}, label {after}, label {deeper}")
+        self._start(deeper)
+        inner = self.emit(f"<call> i32 @{self.function.name}(i32 {smaller})")
+        self.lines.append(f"br label {after}")
+        self._start(after)
+        self._keep(self.emit(f"phi i32 [ 1, {before} ], [ {inner}, {deeper} ]"))
+
+    def _use_frame(self) -> None:
+        words = self.random.choice([4, 32, 256])
+        frame, index = self._allocate(f"[{words} x i32]"), self.emit(f"and i32 {self.result}, {words - 1}")
+        cell = self.emit(f"getelementptr i32, <stack> {frame}, i32 {index}")
+        self.lines.append(f"store volatile i32 {self.result}, <stack> {cell}")
+        self._call_function()
+        self._keep(self.emit(f"load volatile i32, <stack> {cell}"))
+
+    def _use_table(self) -> None:
+        if not (table := self._pick(Variable, lambda it: it.entries)):
+            return
+        index = self.lane
+        if table.is_constant and self.random.random() < 0.4:
+            index = str(self.random.randrange(table.count))
+        elif table.is_constant and self.random.random() < 0.5:
+            index = self.emit(f"add i32 {self.lane}, {self.random.randrange(table.count - LANES + 1)}")
+        cell = self._cell(table, self._name(table), index)
+        pointer, other = self.emit(f"load {table.element}, {cell}"), self.random.choice(table.entries)
+        if isinstance(other, Function):
+            self._call(other.signature, pointer)
+        elif isinstance(other, Variable):
+            self._access(other, pointer)
+        if not self.program.may_use(self.function, other):
+            return
+        if all(it.has_own_address for it in table.entries) and self.program.has(Feature.ADDRESSES):
+            self._keep(self.emit(f"icmp eq {table.element} {pointer}, {self._name(other)}"), 1)
+        if not table.is_constant:
+            self.lines.append(f"store {table.element} {self._name(other)}, {cell}")
+
+    def _address(self, symbol: Symbol) -> str:
+        """The address as a number that the optimiser knows nothing of."""
+        slot, number = self._allocate("i64"), self.emit(f"ptrtoint {symbol.pointer} {self._name(symbol)} to i64")
+        self.lines.append(f"store volatile i64 {number}, <stack> {slot}")
+        return self.emit(f"load volatile i64, <stack> {slot}")
+
+    def _compare_addresses(self) -> None:
+        if not (first := self._pick(Symbol, _has_comparable_address)):
+            return
+        second = self._pick(Symbol, lambda it: _has_comparable_address(it) and _looks_alike(it, first))
+        if second:
+            self._keep(self.emit(f"icmp eq i64 {self._address(first)}, {self._address(second)}"), 1)
+
+    def _check_alignment(self) -> None:
+        if variable := self._pick(Variable, lambda it: it.alignment > 4):
+            self._keep(self.emit(f"and i64 {self._address(variable)}, {variable.alignment - 1}"), 64)
+
+    def _test_weak_reference(self) -> None:
+        if missing := self._pick(Variable, lambda it: it.linkage == "extern_weak" and not it.section):
+            self._keep(self.emit(f"icmp eq {missing.pointer} {self._name(missing)}, null"), 1)
+
+    def _walk_section(self) -> None:
+        """Adds up the words of a section, whose order is the linker's to choose."""
+        usable = [it for it in self.program.bounds if self.program.may_use(self.function, it[0])]
+        if not usable:
+            return
+        start, stop = (self.emit(f"ptrtoint {it.pointer} {self._name(it)} to i64") for it in self.random.choice(usable))
+        before, head, turn, after = self.block, self._label(), self._label(), self._label()
+        self.lines.append(f"br label {head}")
+        self._start(head)
+        at = self.emit(f"phi i64 [ {start}, {before} ], [ {turn}.next, {turn} ]")
+        total = self.emit(f"phi i32 [ 0, {before} ], [ {turn}.total, {turn} ]")
+        self.lines.append(f"br i1 {self.emit(f'icmp ult i64 {at}, {stop}')}, label {turn}, label {after}")
+        self._start(turn)
+        word = self.emit(f"load volatile i32, ptr addrspace(1) {self.emit(f'inttoptr i64 {at} to ptr addrspace(1)')}")
+        self.lines += [f"{turn}.total = add i32 {total}, {word}", f"{turn}.next = add i64 {at}, 4", f"br label {head}"]
+        self._start(after)
+        self._keep(total)
+
+    def _use_assembly(self) -> None:
+        """Reaches a variable whose name only inline assembly mentions."""
+        home = self.function.home
+        if not home or home.is_generic or self.function.is_link_once:
+            return
+        variable = self._pick(
+            Variable, lambda it: it.assembled_in == home or it.home == home and _assembly_may_name(it)
+        )
+        if not variable:
+            return
+        if self.program.plan.is_amd:
+            low, high = f"{variable.name}@rel32@lo+4", f"{variable.name}@rel32@hi+12"
+            text = (
+                rf'"s_getpc_b64 s[4:5]\0As_add_u32 s4, s4, {low}\0As_addc_u32 s5, s5, {high}", "={{s[4:5]}},~{{scc}}"'
+            )
+        else:
+            text = f'"mov.u64 $0, {variable.name};", "=l"'
+        address = self.emit(f"call i64 asm sideeffect {text}()")
+        self._access(variable, self.emit(f"inttoptr i64 {address} to {variable.pointer}"))
+
+    def _read_hidden_argument(self) -> None:
+        offset = self.random.choice(_HIDDEN_SIZES + _HIDDEN_POINTERS * 2)
+        base = self.emit("<intrinsic> ptr addrspace(4) @llvm.amdgcn.implicitarg.ptr()")
+        address = self.emit(f"getelementptr i8, ptr addrspace(4) {base}, i32 {offset}")
+        if offset in _HIDDEN_SIZES:
+            self._keep(self.emit(f"load i16, ptr addrspace(4) {address}"), 16)
+        else:
+            word = self.emit(f"load i32, ptr addrspace(4) {address}")
+            self._keep(self.emit(f"icmp eq i32 {word}, {_NEVER_WRITTEN}"), 1)
+
+    def _reflect(self) -> None:
+        key = self.random.choice(["@ftz.key", "@arch.key"])
+        self._keep(self.emit(f"call i32 @__nvvm_reflect(ptr addrspacecast (ptr addrspace(1) {key} to ptr))"))
+
+
+def _is_helper(function: Function) -> bool:
+    return function.signature not in (Signature.KERNEL, Signature.STRUCTOR)
+
+
+def _has_comparable_address(symbol: Symbol) -> bool:
+    if isinstance(symbol, Function):
+        return symbol.has_own_address and _is_helper(symbol)
+    return symbol.has_own_address and symbol.home is not None and not symbol.shared
+
+
+def _looks_alike(first: Symbol, second: Symbol) -> bool:
+    """Whether a linker might be tempted to make one of the two."""
+    if isinstance(first, Variable) and isinstance(second, Variable):
+        return first.space == second.space and first.data == second.data
+    return isinstance(first, Function) and isinstance(second, Function) and first.signature == second.signature
+
+
+def _assembly_may_name(variable: Variable) -> bool:
+    """Whether it surely stays, under its name, and is bound inside the image."""
+    is_bound = variable.linkage == "internal" or variable.linkage == "" and variable.visibility != ""
+    return bool(variable.kept_by) and is_bound and not variable.entries and variable.space != SHARED
