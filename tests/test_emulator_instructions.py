@@ -1,10 +1,11 @@
-"""The AMD emulator's cross-lane, packed and dot instructions give what numpy does, in clang's code and in Offload's.
+"""The AMD emulator's rarer instructions give what numpy does, in clang's code and in Offload's.
 
 Each case is a kernel of one wavefront. It stores a C expression of the random words `a`, `b` and `c`.
 """
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,7 @@ VECTOR(u16x2, unsigned short) VECTOR(i16x2, short) VECTOR(f16x2, _Float16) VECTO
 #define AS(type, x) __builtin_bit_cast(type, x)
 #define EACH(operation) __builtin_elementwise_##operation
 #define GPU(name) __builtin_amdgcn_##name
+#define FIRST(x) unsigned(GPU(readfirstlane)(x))
 #define DEVICE __attribute__((device))
 #define KERNEL extern "C" __attribute__((global)) void
 extern "C" DEVICE unsigned __ockl_wfred_add_u32(unsigned), __ockl_wfscan_add_u32(unsigned, bool);
@@ -166,6 +168,7 @@ def swizzle_cases() -> list[Case]:
         ),
         Case(ALL, "ds_permute", "GPU(ds_permute)(4 * (lane & 32 | (lane + 7) % 32), a)", moved(seven_before)),
         Case(ALL, "ds_bpermute", "GPU(ds_bpermute)(4 * (lane & 32 | (lane + 25) % 32), a)", moved(seven_before)),
+        Case("gfx(9|12).*wave64", "ds_bpermute", "GPU(ds_bpermute)(4 * (lane ^ 33), a)", moved(lambda i: i ^ 33)),
     ]
 
 
@@ -309,12 +312,76 @@ def dot_cases() -> list[Case]:
     ]
 
 
+def indexing_cases() -> list[Case]:
+    """Arrays that stay in registers. `table[i]` starts as `a + i * b`."""
+    table = "unsigned __attribute__((ext_vector_type(16))) table; for (int i = 0; i < 16; ++i) table[i] = a + i * b;"
+    read = "table[FIRST(c) % 16];"
+    write = "table[FIRST(c) % 16] = c; unsigned sum = 0; for (int i = 0; i < 16; ++i) sum += table[i] * i; sum;"
+
+    def after_read(a: Any, b: Any, c: Any) -> Any:
+        return a + c[0] % 16 * b
+
+    def after_write(a: Any, b: Any, c: Any) -> Any:
+        return sum((c if i == c[0] % 16 else a + i * b) * i for i in range(16))
+
+    return [
+        Case(ALL, "v_movrels|gpr_idx.SRC0", f"({{ {table} {read} }})", after_read),
+        Case(ALL, "v_movreld|gpr_idx.DST", f"({{ {table} {write} }})", after_write),
+    ]
+
+
+def arithmetic_cases() -> list[Case]:
+    floats = "AS(float, a), AS(float, b)"
+    return [
+        Case(ALL, "v_sub.*clamp", "EACH(sub_sat)(a, b)", lambda a, b, _: saturated(a.astype(int) - b, "u4")),
+        Case(
+            ALL,
+            "v_add.*clamp",
+            "EACH(add_sat)(int(a), int(b))",
+            lambda a, b, _: saturated(a.astype(int) + b, "i4"),
+            "i32",
+        ),
+        Case(
+            ALL, "v_sad_u32", "(a > b ? a - b : b - a) + c", lambda a, b, c: (abs(a.astype(int) - b) + c).astype("u4")
+        ),
+        Case(
+            ALL,
+            "s_pack_hh",
+            "u16x2{AS(u16x2, FIRST(a)).y, AS(u16x2, FIRST(b)).y} * AS(u16x2, c)",
+            lambda a, b, c: np.resize([a[1], b[1]], len(c)) * c,
+            "u16",
+        ),
+        Case(
+            "gfx950|gfx12",
+            "v_minimum3_f32",
+            f"EACH(minimum)(EACH(minimum)({floats}), AS(float, c))",
+            lambda *x: np.min(x, axis=0),
+            "f32",
+        ),
+        Case(
+            "gfx950",
+            "v_cvt_pk_f16_f32",
+            f"__builtin_convertvector(f32x2{{{floats}}} * 1.1f + 1, f16x2)",
+            lambda a, b, _: (np.stack([a, b], 1).astype("f8") * np.float32(1.1) + 1).astype("f4").astype("f2").ravel(),
+            "f32",
+        ),
+        Case(
+            "gfx950",
+            "v_cvt_pk_bf16_f32",
+            f"__builtin_convertvector(f32x2{{{floats}}} * 37, bf16x2)",
+            lambda a, b, _: to_bfloat(np.stack([a, b], 1).ravel() * 37),
+            "f32",
+        ),
+    ]
+
+
 def to_bfloat(x: Any) -> Any:
     mantissa, exponent = np.frexp(x)
     return (np.ldexp(np.rint(mantissa * 256) / 256, exponent).astype("f4").view("u4") >> 16).astype("u2")
 
 
 CASES = [*dpp_cases(), *permlane_cases(), *swizzle_cases(), *library_cases(), *packed_cases(), *dot_cases()]
+CASES += [*indexing_cases(), *arithmetic_cases()]
 
 
 def random_words(rng: np.random.Generator, element: str, lanes: int) -> Any:
@@ -337,7 +404,7 @@ def kernel(index: int, case: Case) -> str:
 @pytest.mark.parametrize("builder", ["clang", "offload"])
 @pytest.mark.parametrize(
     ("arch", "lanes"),
-    [("gfx942", 64), ("gfx950", 64), ("gfx1030", 32), ("gfx1100", 32), ("gfx1100", 64), ("gfx1201", 32)],
+    [("gfx942", 64), ("gfx950", 64), ("gfx1030", 32), *itertools.product(["gfx1100", "gfx1201"], [32, 64])],
 )
 def test_each_instruction(arch: str, lanes: int, builder: str, tmp_path: Path) -> None:
     cases = {index: case for index, case in enumerate(CASES) if re.match(case.targets, f"{arch}-wave{lanes}")}
@@ -358,4 +425,4 @@ def test_each_instruction(arch: str, lanes: int, builder: str, tmp_path: Path) -
             wrong.append(f"{case.expression} does not use {case.instruction}")
         if (lanes_wrong := np.flatnonzero(out != expected)).size:
             wrong.append(f"{case.expression} is wrong in lanes {lanes_wrong.tolist()}")
-    assert not wrong, "\n".join(wrong)
+    assert wrong == []

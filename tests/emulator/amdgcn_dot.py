@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from amdgcn_alu import TYPES
+from amdgcn_alu import TYPES, to_bfloat
 from amdgcn_packed import elements, whole_word
 from amdgcn_wave import Lanes, Modifiers, Operand, Step, Unsupported, Wave, flags
 
@@ -47,11 +47,6 @@ def _read(w: Wave, x: Operand, t: str) -> Lanes:
     return w.vector(x, t).astype(np.float64)
 
 
-def _to_bfloat(x: Lanes) -> Lanes:
-    bits = x.astype(np.float32).view(np.uint32)
-    return np.where(np.isnan(x), 0x7FC0, bits + 0x7FFF + (bits >> 16 & 1) >> 16)
-
-
 def _of_floats(result: str, t: str, ops: list[Operand], modifiers: Modifiers) -> Step:
     """Sums in double precision and rounds once. The ISA does not say how hardware rounds along the way."""
     target, addend = ops[0], ops[3]
@@ -68,7 +63,7 @@ def _of_floats(result: str, t: str, ops: list[Operand], modifiers: Modifiers) ->
     def step(w: Wave) -> None:
         total = sum((_read(w, x, t) * _read(w, y, t) for x, y in pairs), _read(w, addend, result))
         if result == "bf16":
-            w.set_vector(target, "u16", _to_bfloat(total))
+            w.set_vector(target, "u16", to_bfloat(total))
         else:
             w.set_vector(target, result, total)
 

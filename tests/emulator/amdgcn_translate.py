@@ -16,6 +16,7 @@ import numpy as np
 from amdgcn_alu import LOGIC, SCALAR, VECTOR, Operation, can_clamp, clamped, scaled
 from amdgcn_dot import dot
 from amdgcn_dpp import has_dpp, with_dpp
+from amdgcn_indexing import relative_move, set_index_mode, vector_move
 from amdgcn_lanes import ACROSS_LANES
 from amdgcn_memory import memory_access
 from amdgcn_packed import packed
@@ -72,6 +73,8 @@ def translate(text: str, vgprs: int, agprs: int) -> Step:
     if clock := _CLOCK.fullmatch(text):
         register = parse_operand(clock[1] or clock[2])
         return lambda w: w.set_scalar(register, next(w.clock))
+    if name in ("s_set_gpr_idx_on", "s_set_gpr_idx_off"):
+        return set_index_mode(rest)
     tokens = rest.split()
     count = rest.count(", ") + 1
     operands = [parse_operand(token.rstrip(",")) for token in tokens[:count]]
@@ -80,7 +83,7 @@ def translate(text: str, vgprs: int, agprs: int) -> Step:
         if x.kind == "v" and x.value + x.count > (AGPR + agprs if x.value >= AGPR else vgprs):
             raise Fault(f"the kernel descriptor allocates only {vgprs} VGPRs and {agprs} AGPRs")
     name = re.sub(r"(_e32|_e64|_sdwa|_dpp)+$", "", name)
-    build = _builder(name)
+    build = vector_move if name == "v_mov_b32" and not modifiers else _builder(name)
     step = with_dpp(build, name, operands, modifiers) if has_dpp(modifiers) else build(name, operands, modifiers)
     if modifiers:
         raise Unsupported(f"modifier {', '.join(modifiers)}")
@@ -96,6 +99,8 @@ def _builder(name: str) -> Builder:
         return packed
     if name.startswith("v_dot"):
         return dot
+    if name.startswith("v_movrel"):
+        return relative_move
     return _scalar if name.startswith("s_") else _vector
 
 
