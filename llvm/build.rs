@@ -18,6 +18,7 @@ const COMPONENTS: [&str; 9] = [
 
 fn main() {
     println!("cargo::rerun-if-changed=src/shim.cpp");
+    println!("cargo::rerun-if-changed=src/references.cpp");
     println!("cargo::rerun-if-env-changed={PREFIX_VARIABLE}");
     let config = find_llvm_config();
     let ask = |args: &[&str]| run(&config, args).expect("llvm-config failed");
@@ -27,6 +28,7 @@ fn main() {
         shim.flag(flag);
     }
     shim.cpp(true).file("src/shim.cpp").define("NDEBUG", None).opt_level(2).debug(false).warnings(false);
+    shim.file("src/references.cpp");
     shim.flag("-fvisibility=hidden").compile("offload-shim");
 
     println!("cargo::rustc-link-search=native={}", ask(&["--libdir"]));

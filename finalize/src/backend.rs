@@ -83,11 +83,9 @@ pub(crate) trait Backend: Sync {
 
     fn verify(&self, parts: &Parts, image: &Image) -> Result<ImageReport> {
         let mut kernels: Vec<String> = parts.selection.kernels.iter().map(|kernel| kernel.name.to_string()).collect();
-        for object in &parts.linked.objects {
-            kernels.extend(self.kernels_and_variables(object)?.0);
-        }
+        kernels.extend(parts.linked.object_kernels.iter().cloned());
         // Hand-written assembly may define kernels that no symbol table of ours knows.
-        if parts.linked.modules.iter().any(|source| source.summary.has_assembly) {
+        if parts.linked.assembly.defines {
             kernels.extend(
                 offload_report::read(&image.data).into_iter().flatten().flat_map(|it| it.kernels).map(|it| it.name),
             );
@@ -108,9 +106,13 @@ pub(crate) fn of(target: Target) -> &'static dyn Backend {
 }
 
 pub(crate) fn read_object(object: &Object) -> Result<ObjectSymbols> {
-    match object.kind {
-        Kind::AmdgpuObject => amdgpu::read_object(object),
-        Kind::Ptx | Kind::Cubin => nvptx::read_object(object),
-        _ => Err(Error::input(&object.name, "this is a finished code object; compile with -fgpu-rdc to link it")),
-    }
+    let (symbols, backend): (_, &dyn Backend) = match object.kind {
+        Kind::AmdgpuObject => (amdgpu::read_object(object)?, &amdgpu::Amdgpu),
+        Kind::Ptx | Kind::Cubin => (nvptx::read_object(object)?, &nvptx::Nvptx),
+        _ => {
+            return Err(Error::input(&object.name, "this is a finished code object; compile with -fgpu-rdc to link it"));
+        }
+    };
+    let (kernels, variables) = backend.kernels_and_variables(object)?;
+    Ok(ObjectSymbols { kernels, variables, ..symbols })
 }

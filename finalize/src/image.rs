@@ -70,6 +70,8 @@ pub struct Image {
     pub extractions: Vec<Extraction>,
     /// The mutable variables that it holds.
     pub state: Vec<String>,
+    /// Whether its kernels may pass each other addresses in it, so that they must run from one loaded copy.
+    pub shares_addresses: bool,
 }
 
 impl Image {
@@ -91,6 +93,7 @@ impl Image {
             calls_left: unique(parts.units.iter().flat_map(|unit| unit.calls_left.iter().cloned())),
             extractions: parts.linked.extractions.clone(),
             state: parts.selection.state(),
+            shares_addresses: parts.selection.shares_addresses,
         }
     }
 

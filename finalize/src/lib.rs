@@ -27,8 +27,9 @@ mod why;
 
 use std::sync::OnceLock;
 
-use offload_linker::{Libraries, LibraryPaths, Program, Result, Toolbox, Workspaces};
+use offload_linker::{Libraries, LibraryPaths, Linked, Program, Result, Toolbox, Workspaces};
 use offload_targets::Target;
+use rustc_hash::FxHashSet;
 
 pub use cache::{Cache, CacheStats};
 pub use calls_left::CallLeft;
@@ -40,7 +41,7 @@ pub use why::Need;
 use crate::backend::Parts;
 use crate::cache::Key;
 use crate::select::Selection;
-use crate::unit::Compiler;
+use crate::unit::{Compiled, Compiler, Outcome};
 
 /// Finalizes Programs. It keeps libraries indexed and target machines warm, and works on rayon's current pool.
 pub struct Finalizer {
@@ -70,11 +71,9 @@ impl Finalizer {
     /// Builds the image, from cached units where there are any.
     pub fn build(&self, program: &Program, job: &Job) -> Result<Image> {
         let image = self.run_phases(program, job);
-        if let Some(cache) = self.image_cache(program) {
-            job.timed("store", || {
-                image.iter().for_each(|image| cache.put(&self.image_key(program, job), image));
-                cache.settle().ok();
-            });
+        if let Some(cache) = self.image_cache(program).filter(|_| image.is_err()) {
+            // The units that were compiled count towards its size. A cache that fails costs only time.
+            cache.settle().ok();
         }
         image.map_err(|error| program.explain(error, job.target, job.options, &self.toolbox))
     }
@@ -83,16 +82,7 @@ impl Finalizer {
         let (backend, format) = (backend::of(job.target), job.format.checked_for(job.target)?);
         let linked = job.timed("resolve", || program.resolve(job.target, job.options, &self.toolbox))?;
         bind::check(&linked, job.options)?;
-        let compile = |detached| -> Result<_> {
-            let selection = job.timed("select", || Selection::new(&linked, job, detached))?;
-            let whole = backend.must_stay_whole(&linked, job) || !format.is_loadable();
-            let units = job.timed("split", || split::into_units(&linked, &selection, job.options, whole));
-            let compiler = Compiler { finalizer: self, linked: &linked, job, backend, callees: None };
-            Ok((job.timed("compile", || compiler.compile_all(&units))?, selection))
-        };
-        // A detached function's fault is none if its table is optimised away, which only the common unit can tell.
-        let detached = Some(tables::detachable(&linked, job)).filter(|functions| !functions.is_empty());
-        let (compiled, selection) = detached.and_then(|it| compile(it).ok()).map_or_else(|| compile(Vec::new()), Ok)?;
+        let (selection, compiled) = self.split_and_compile(&linked, job)?;
 
         let parts = Parts { linked: &linked, selection: &selection, units: &compiled, job };
         let mut image = Image::of_parts(&parts);
@@ -102,7 +92,31 @@ impl Finalizer {
         } else {
             image.data = compiled.into_iter().flat_map(|unit| unit.code).collect();
         }
+        if let Some(cache) = self.image_cache(program).filter(|_| !linked.assembly.reads_files) {
+            job.timed("store", || cache.put(&self.image_key(program, job), &image));
+        }
         Ok(image)
+    }
+
+    /// Plans the units and compiles them. If detaching a table's functions turns out wrong, it plans again.
+    fn split_and_compile(&self, linked: &Linked, job: &Job) -> Result<(Selection, Vec<Compiled>)> {
+        let backend = backend::of(job.target);
+        let whole = backend.must_stay_whole(linked, job) || !job.format.is_loadable();
+        let compiler = Compiler { finalizer: self, linked, job, backend, callees: None };
+        let (mut detached, mut is_first_plan) = (tables::detachable(linked, job), true);
+        loop {
+            let selection = job.timed("select", || Selection::new(linked, job, detached.clone()))?;
+            let units = job.timed("split", || split::into_units(linked, &selection, job.options, whole));
+            match job.timed("compile", || compiler.compile_all(&units))? {
+                Outcome::Done(compiled) => return Ok((selection, compiled)),
+                Outcome::CalledDirectly(names) if is_first_plan => {
+                    let names = FxHashSet::from_iter(names);
+                    detached.retain(|id| !names.contains(&*selection.names[id]));
+                }
+                Outcome::CalledDirectly(_) | Outcome::DetachedRefused => detached.clear(),
+            }
+            is_first_plan = false;
+        }
     }
 
     /// Joining ELF objects is quicker than hashing them.

@@ -34,39 +34,51 @@ pub(crate) struct Selection {
     pub sharing: Vec<Sharing>,
     /// The names by which units refer to what they do not copy. They are unique.
     pub names: FxHashMap<SymbolId, Arc<str>>,
+    /// The other way round, with the second names that exports have.
+    owners: FxHashMap<Arc<str>, SymbolId>,
     /// The mutable variables that the image holds.
     state: Vec<SymbolId>,
-    /// The variables of its compiled objects.
-    objects_state: Vec<String>,
+    /// The variables of its compiled objects and of its assembly.
+    unseen_state: Vec<String>,
+    /// Whether its kernels may pass each other addresses that a second image would not recognise.
+    pub shares_addresses: bool,
 }
 
 impl Selection {
     pub fn new(linked: &Linked, job: &Job, detached: Vec<SymbolId>) -> Result<Self> {
         let mut sharing = classify(linked, job)?;
         detached.iter().for_each(|&id| sharing[id] = Sharing::Single { constant: false });
-        let (kernels, exports, names) = name_all(linked, &sharing, job);
+        let Names { kernels, exports, names } = name_all(linked, &sharing, job)?;
+        let mut owners: FxHashMap<_, _> = names.iter().map(|(&id, name)| (name.clone(), id)).collect();
+        owners.extend(kernels.iter().chain(&exports).map(|export| (export.name.clone(), export.symbol)));
         // No kernel can tell copies of a variable apart if nothing refers to it, as with HIP's id of each file.
         let used: FxHashSet<_> = linked.symbols.iter().flat_map(|symbol| &symbol.edges).map(|edge| edge.to).collect();
-        let is_opaque = !linked.objects.is_empty() || linked.modules.iter().any(|it| it.summary.has_assembly);
+        let is_opaque = !linked.objects.is_empty() || linked.assembly.defines;
         let is_state = |id: &SymbolId| {
             sharing[*id] == Sharing::Single { constant: false }
                 && linked.symbols[*id].is(GlobalKind::Variable)
                 && (is_opaque || used.contains(id))
         };
-        let (structors, kept) = (linked.structors.clone(), linked.kept.clone());
-        let state = (0..sharing.len()).filter(is_state).collect();
-        let mut objects_state = Vec::new();
-        for object in &linked.objects {
-            let (_, variables) = backend::of(job.target).kernels_and_variables(object)?;
-            objects_state.extend(variables.into_iter().filter(|name| !name.starts_with("__hip_cuid_")));
-        }
-        let detached = detached.into_iter().map(|symbol| Export { name: names[&symbol].clone(), symbol }).collect();
-        let mut this =
-            Self { kernels, exports, detached, structors, kept, sharing: Vec::new(), names, state, objects_state };
+        let mut this = Self {
+            state: (0..sharing.len()).filter(is_state).collect(),
+            unseen_state: unseen_state(linked),
+            shares_addresses: false,
+            detached: detached.into_iter().map(|symbol| Export { name: names[&symbol].clone(), symbol }).collect(),
+            structors: linked.structors.clone(),
+            kept: linked.kept.clone(),
+            sharing: Vec::new(),
+            kernels,
+            exports,
+            names,
+            owners,
+        };
+        let mut identities = constants_with_identity(linked);
         // What an object or assembly shares with whom cannot be seen, so all kernels come with it.
         if !job.options.kernels.is_empty() && linked.is_complete && !is_opaque {
-            this.narrow(linked, job);
+            let held = this.narrow(linked, job, &identities);
+            identities.retain(|&id| held[id]);
         }
+        this.shares_addresses = !identities.is_empty() || linked.assembly.defines;
         this.import(linked, job, &mut sharing)?;
         // A later image may have to import any of it.
         let exported: FxHashSet<_> = this.exports.iter().map(|export| export.symbol).collect();
@@ -76,7 +88,12 @@ impl Selection {
     }
 
     pub fn state(&self) -> Vec<String> {
-        self.state.iter().map(|id| self.names[id].to_string()).chain(self.objects_state.iter().cloned()).collect()
+        self.state.iter().map(|id| self.names[id].to_string()).chain(self.unseen_state.iter().cloned()).collect()
+    }
+
+    /// Whether the image has something other than this symbol under a name.
+    pub fn is_taken(&self, name: &str, symbol: SymbolId) -> bool {
+        self.owners.get(name).is_some_and(|&owner| owner != symbol)
     }
 
     /// Leaves variables to the image that holds them, and with them their constructors, which must run only once.
@@ -85,6 +102,12 @@ impl Selection {
             self.state.iter().copied().filter(|id| job.imports.contains(&*self.names[id])).collect();
         if imported.is_empty() {
             return Ok(());
+        }
+        let is_bound_to_image =
+            |id: &&SymbolId| linked.symbols[**id].is_pinned || linked.symbols[**id].info().section.is_some();
+        if let Some(&id) = imported.iter().filter(is_bound_to_image).min() {
+            let cause = "is reached through a section, metadata or assembly, so it cannot be in another image";
+            return Err(ErrorKind::Unsupported.error(format!("{} {cause}", linked.symbols[id].describe())));
         }
         let users = linked.users();
         let (mut tied, mut pending) = (imported.clone(), Vec::from_iter(imported.iter().copied()));
@@ -110,26 +133,32 @@ impl Selection {
         Ok(())
     }
 
-    /// Keeps the requested kernels, and whatever shares mutable variables or function addresses with them.
-    fn narrow(&mut self, linked: &Linked, job: &Job) {
+    /// Keeps the requested kernels, and whatever shares mutable variables or addresses with them. Returns, by symbol,
+    /// whether the image holds it.
+    fn narrow(&mut self, linked: &Linked, job: &Job, identities: &[SymbolId]) -> Vec<bool> {
         let (symbols, users) = (&linked.symbols, linked.users());
         // A pointer to a function can travel through memory from one kernel to another.
         let mut pointer_handlers: Vec<_> =
             (0..symbols.len()).filter(|&id| crate::split::handles_function_pointers(linked, id)).collect();
         let requested: FxHashSet<_> = job.options.kernels.iter().map(String::as_str).collect();
         let requested = linked.kernels.iter().filter(|kernel| requested.contains(&*kernel.name));
-        let state: FxHashSet<_> = self.state.iter().copied().collect();
+        let state: FxHashSet<_> = self.state.iter().chain(identities).copied().collect();
+        // Such as a coverage map, which serves every image and brings no code along.
+        let is_plain_data = |&&id: &&SymbolId| symbols[id].info().read_only && symbols[id].edges.is_empty();
+        let plain_data = self.kept.iter().filter(is_plain_data).filter(|id| !state.contains(id));
 
         // Forwards from the roots to what they use; backwards from state to all that uses it, which becomes a root.
         let (mut held, mut tied) = (vec![false; symbols.len()], vec![false; symbols.len()]);
-        let mut forwards: Vec<_> = requested.map(|kernel| kernel.symbol).chain(self.kept.iter().copied()).collect();
+        let mut forwards: Vec<_> = requested.map(|kernel| kernel.symbol).chain(plain_data.copied()).collect();
         let mut backwards = Vec::new();
         while let Some(id) = forwards.pop() {
             if std::mem::replace(&mut held[id], true) {
                 continue;
             }
             forwards.extend(symbols[id].edges.iter().map(|edge| edge.to));
-            backwards.extend(state.contains(&id).then_some(id));
+            if state.contains(&id) || symbols[id].is_pinned {
+                backwards.push(id);
+            }
             if crate::split::handles_function_pointers(linked, id) {
                 backwards.append(&mut pointer_handlers);
             }
@@ -143,8 +172,30 @@ impl Selection {
         self.kernels.retain(|kernel| held[kernel.symbol]);
         self.exports.retain(|export| held[export.symbol]);
         self.structors.retain(|structor| held[structor.symbol]);
+        self.kept.retain(|&id| held[id]);
         self.state.retain(|&id| held[id]);
+        held
     }
+}
+
+fn unseen_state(linked: &Linked) -> Vec<String> {
+    let mut names = linked.object_variables.clone();
+    names.retain(|name| !name.starts_with("__hip_cuid_"));
+    if linked.assembly.holds_state {
+        names.push("the variables of its assembly".to_owned());
+    }
+    names
+}
+
+/// The constants and functions whose addresses one kernel may leave for another to compare.
+fn constants_with_identity(linked: &Linked) -> Vec<SymbolId> {
+    let edges = linked.symbols.iter().flat_map(|symbol| &symbol.edges);
+    let has_identity = |&id: &SymbolId| {
+        let symbol = &linked.symbols[id];
+        let is_constant = symbol.is(GlobalKind::Variable) && symbol.info().read_only && !symbol.info().host_written;
+        symbol.address_matters && (is_constant || symbol.is(GlobalKind::Function))
+    };
+    edges.filter(|edge| edge.how == Use::Address).map(|edge| edge.to).filter(has_identity).collect()
 }
 
 fn classify(linked: &Linked, job: &Job) -> Result<Vec<Sharing>> {
@@ -175,11 +226,11 @@ fn classify(linked: &Linked, job: &Job) -> Result<Vec<Sharing>> {
         let info = symbol.info();
         let never_written = info.read_only || !escapes[id] && !named[id];
         let constant = never_written && !info.host_written || bound.contains(&id);
-        let address_matters = named[id] || escapes[id] && !info.unnamed_address;
+        let must_be_single = named[id] || escapes[id] && symbol.address_matters || info.section.is_some();
         match info.kind {
             _ if symbol.definition != Definition::Module => Sharing::Outside,
             GlobalKind::Kernel => Sharing::Single { constant: false },
-            GlobalKind::Variable if !constant || address_matters || info.bytes > MAX_COPIED_BYTES => {
+            GlobalKind::Variable if !constant || must_be_single || info.bytes > MAX_COPIED_BYTES => {
                 Sharing::Single { constant }
             }
             _ => Sharing::Copied,
@@ -207,12 +258,14 @@ pub(crate) fn is_worth_knowing(linked: &Linked, id: SymbolId) -> bool {
     linked.symbols[id].edges.is_empty() && linked.symbols[id].info().bytes <= MAX_COPIED_BYTES
 }
 
+struct Names {
+    kernels: Vec<Export>,
+    exports: Vec<Export>,
+    names: FxHashMap<SymbolId, Arc<str>>,
+}
+
 /// Names the kernels, the exports, and all else that units do not copy.
-fn name_all(
-    linked: &Linked,
-    sharing: &[Sharing],
-    job: &Job,
-) -> (Vec<Export>, Vec<Export>, FxHashMap<SymbolId, Arc<str>>) {
+fn name_all(linked: &Linked, sharing: &[Sharing], job: &Job) -> Result<Names> {
     let backend = backend::of(job.target);
     let (mut names, mut taken) = (FxHashMap::default(), FxHashMap::<Arc<str>, u32>::default());
     let outside = (0..sharing.len()).filter(|&id| sharing[id] == Sharing::Outside);
@@ -221,6 +274,14 @@ fn name_all(
     // A name that is legal as it stands belongs to its owner, whatever others are changed into.
     for export in linked.kernels.iter().chain(&linked.exports).chain(&outside) {
         taken.insert(export.name.clone(), 0);
+    }
+    for id in named_by_assembly(linked) {
+        let name = &linked.symbols[id].info().name;
+        if taken.insert(name.clone(), 0).is_some() {
+            let cause = "is named by assembly, but another file has a symbol of that name too";
+            return Err(ErrorKind::Clash.error(format!("{} {cause}", linked.symbols[id].describe())));
+        }
+        names.insert(id, name.clone());
     }
     let mut fresh = |wanted: &str| {
         let stem: Arc<str> = backend.legal_name(if wanted.is_empty() { "unnamed" } else { wanted }).into();
@@ -245,14 +306,17 @@ fn name_all(
     let (kernels, exports) = (publish(&linked.kernels), publish(&linked.exports));
     names.extend(outside.into_iter().map(|export| (export.symbol, export.name)));
     // Images import variables by name, so which of two statics gets a suffix must not depend on the kernels asked for.
-    let positions: FxHashMap<_, _> = linked.modules.iter().map(Arc::as_ptr).zip(0..).collect();
     let mut single: Vec<_> = (0..sharing.len()).filter(|&id| matches!(sharing[id], Sharing::Single { .. })).collect();
-    single.sort_by_key(|&id| {
-        let symbol = &linked.symbols[id];
-        (positions.get(&Arc::as_ptr(&symbol.source)), &symbol.source.name, std::ptr::from_ref(symbol.info()))
-    });
+    linked.sort_by_input(&mut single, |&id| id);
     for id in single {
         names.entry(id).or_insert_with(|| fresh(&linked.symbols[id].info().name));
     }
-    (kernels, exports, names)
+    Ok(Names { kernels, exports, names })
+}
+
+/// Those that assembly names, and that have no exported name.
+fn named_by_assembly(linked: &Linked) -> Vec<SymbolId> {
+    let exported: FxHashSet<_> = linked.exports.iter().map(|export| export.symbol).collect();
+    let is_named = |id: &SymbolId| linked.symbols[*id].is_named_by_assembly && !exported.contains(id);
+    linked.kept.iter().copied().filter(is_named).collect()
 }

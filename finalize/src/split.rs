@@ -3,7 +3,8 @@
 //! A GPU kernel's descriptor states the registers, stack and LDS of all that it calls, and LLVM can only count what is
 //! in the kernel's module. So a unit is a group of kernels with private copies of everything they call. What must
 //! exist once goes into the *common* unit: variables, constructors, exported functions, and every function whose
-//! address is taken (but see `tables`), together with the kernels that take or call such an address.
+//! address is taken (but see `tables`), together with the kernels that take or call such an address. So does what the
+//! linker has pinned, with all that reach it.
 //!
 //! Units should be small, to spread over cores and to be reused from the cache, but each pays for its set-up and for
 //! its copies of functions that are not inlined. Their boundaries follow from hashes of the kernels' names: never from
@@ -52,11 +53,11 @@ pub(crate) fn handles_function_pointers(linked: &Linked, id: SymbolId) -> bool {
     linked.symbols[id].calls_indirectly || linked.symbols[id].edges.iter().any(takes_address)
 }
 
-/// Whether whatever has a copy of a symbol, or calls it if it is missing, must be in the common unit.
+/// Whether whatever is pinned to a symbol, has a copy of it, or calls it if it is missing, must be in the common unit.
 pub(crate) fn needs_common(linked: &Linked, id: SymbolId) -> bool {
     let symbol = &linked.symbols[id];
     let is_numbered = || backend::of(linked.settings.target).numbers_calls_to(&symbol.info().name);
-    symbol.source.summary.has_assembly
+    symbol.is_pinned
         || handles_function_pointers(linked, id)
         || symbol.definition == Definition::Missing && is_numbered()
 }
@@ -218,7 +219,9 @@ impl Splitter<'_> {
             work: self.sizes[kernel.symbol] + KERNEL_OVERHEAD + closure.len() as u64 / CALLEES_PER_WORK,
             copied_work,
             depth,
-            needs_common: closure.iter().any(|&id| enter(id) && needs_common(linked, id)),
+            needs_common: closure
+                .iter()
+                .any(|&id| linked.symbols[id].is_pinned || enter(id) && needs_common(linked, id)),
             key: hash((
                 (own.is(GlobalKind::Kernel), own.info().modes),
                 own.source.summary.numerics(),
@@ -247,8 +250,10 @@ impl Splitter<'_> {
             Sharing::Single { constant } => constant,
             sharing => sharing == Sharing::Copied && symbols[id].is(GlobalKind::Variable),
         };
-        let item =
-            |symbol, name, body, visibility| Item { symbol, name, body, visibility, is_constant: is_constant(symbol) };
+        let item = |symbol: SymbolId, name, body, visibility| {
+            let is_copy = selection.sharing[symbol] == Sharing::Copied;
+            Item { symbol, name, body, visibility, is_constant: is_constant(symbol), is_copy }
+        };
         let is_detached = kernels.first().is_some_and(|it| symbols[it.kernel.symbol].is(GlobalKind::Function));
         let visibility = Some(if is_detached { Visibility::Hidden } else { Visibility::Protected });
         plan.items.extend(named.iter().map(|it| item(it.symbol, it.name.clone(), Body::Defined, visibility)));
@@ -290,7 +295,7 @@ impl Splitter<'_> {
                     if constant && is_worth_knowing(self.linked, id) { Body::Known } else { Body::Absent },
                     seen_as,
                 ),
-                _ => item(id, copy_name(&symbol.info().name, plan.kept.contains(&id)), Body::Defined, None),
+                _ => item(id, self.copy_name(id), Body::Defined, None),
             });
         }
         let functions = closure
@@ -300,9 +305,21 @@ impl Splitter<'_> {
         let depth = depth::of_unit(self.linked, self.options, &closure, |id| own.contains(&id));
         Unit { plan, roots: kernels.len(), is_detached, depth, work }
     }
-}
 
-/// Compilers number their strings through a file, so an edit elsewhere would rename this one and miss the cache.
-fn copy_name(name: &Arc<str>, is_kept: bool) -> Arc<str> {
-    if name.starts_with(".str") && !is_kept { ".str".into() } else { name.clone() }
+    /// The name of a unit's own copy of a symbol.
+    fn copy_name(&self, id: SymbolId) -> Arc<str> {
+        let symbol = &self.linked.symbols[id];
+        let name = &symbol.info().name;
+        if symbol.is_named_by_assembly {
+            name.clone()
+        } else if name.starts_with(".str") && !self.selection.is_taken(".str", id) {
+            // Compilers number their strings through a file, so an edit elsewhere would rename it and miss the cache.
+            ".str".into()
+        } else if self.selection.is_taken(&backend::of(self.linked.settings.target).legal_name(name), id) {
+            // Units are joined by name, and a copy must never be taken for something that exists once.
+            format!("{name}.copy").into()
+        } else {
+            name.clone()
+        }
+    }
 }

@@ -3,11 +3,13 @@
 //! A kernel that calls through a pointer must reserve what any function behind one needs, which LLVM counts within a
 //! module. So such functions stay in the common unit, unless they are many. Then those that only tables refer to are
 //! *detached*: they are compiled first, and the common unit is told the most that any of them needs. A call through a
-//! pointer is the same either way, so no kernel gets slower.
+//! pointer is the same either way, so no kernel gets slower. If optimisation makes such a call direct, the kernel must
+//! count the callee's stack frame and may inline it, so the program is planned again with that function in place.
 
 use std::collections::BTreeSet;
 
 use offload_linker::{Definition, GlobalKind, Linked, SymbolId};
+use offload_llvm::{Function, Module};
 use offload_targets::amdgpu::HiddenArg;
 use serde::{Deserialize, Serialize};
 
@@ -39,17 +41,22 @@ pub(crate) fn detachable(linked: &Linked, job: &Job) -> Vec<SymbolId> {
     if !backend.covers_detached_callees() || !is_whole_program || !job.format.is_loadable() {
         return Vec::new();
     }
+    let in_tables = functions_in_tables(linked);
+    if in_tables.len() < MANY_FUNCTIONS {
+        return Vec::new();
+    }
     let users = linked.users();
-    let named = linked.exports.iter().map(|it| it.symbol).chain(linked.structors.iter().map(|it| it.symbol));
     // A kernel lays out the LDS of all that it calls.
     let is_tied = |&id: &SymbolId| match symbols[id].info().kind {
+        _ if symbols[id].is_pinned => true,
         GlobalKind::Function => split::needs_common(linked, id) || symbols[id].definition == Definition::Missing,
-        kind => kind == GlobalKind::BlockVariable,
+        GlobalKind::BlockVariable => true,
+        // A small table is copied into each unit that reads it.
+        _ => split::handles_function_pointers(linked, id),
     };
+    let named = linked.exports.iter().map(|it| it.symbol).chain(linked.structors.iter().map(|it| it.symbol));
+    let named = named.chain(linked.kept.iter().copied()).filter(|&id| !symbols[id].is(GlobalKind::Variable));
     let mut pending: Vec<_> = (0..symbols.len()).filter(is_tied).chain(named).collect();
-    pending.retain(|&id| !symbols[id].is(GlobalKind::Variable));
-    // A small table is copied into each unit that reads it.
-    pending.extend((0..symbols.len()).filter(|&id| split::handles_function_pointers(linked, id)));
     let mut stays = vec![false; symbols.len()];
     while let Some(id) = pending.pop() {
         if !std::mem::replace(&mut stays[id], true) {
@@ -57,7 +64,19 @@ pub(crate) fn detachable(linked: &Linked, job: &Job) -> Vec<SymbolId> {
         }
     }
     let is_only_in_tables = |id: SymbolId| users[id].iter().all(|&user| symbols[user].is(GlobalKind::Variable));
-    let is_free = |&id: &SymbolId| symbols[id].is(GlobalKind::Function) && !stays[id] && !users[id].is_empty();
-    let functions: Vec<_> = (0..symbols.len()).filter(is_free).filter(|&id| is_only_in_tables(id)).collect();
+    let functions: Vec<_> = in_tables.into_iter().filter(|&id| !stays[id] && is_only_in_tables(id)).collect();
     if functions.len() < MANY_FUNCTIONS { Vec::new() } else { functions }
+}
+
+fn functions_in_tables(linked: &Linked) -> BTreeSet<SymbolId> {
+    let variables = linked.symbols.iter().filter(|symbol| symbol.is(GlobalKind::Variable));
+    let entries = variables.flat_map(|variable| &variable.edges).map(|edge| edge.to);
+    entries.filter(|&id| linked.symbols[id].is(GlobalKind::Function)).collect()
+}
+
+/// The detached functions that optimisation has found the common unit to call directly.
+pub(crate) fn called_directly(common: &Module) -> Vec<String> {
+    let is_detached = |function: &Function| function.is_declaration() && function.is_hidden() && !function.is_kernel();
+    let called = common.functions().filter(is_detached).filter(|function| !function.call_sites().is_empty());
+    called.map(|function| function.name().into_owned()).collect()
 }

@@ -14,7 +14,7 @@ use crate::cache::{Key, Lookup};
 use crate::fold::Folder;
 use crate::split::Unit;
 use crate::tables::CalleeNeeds;
-use crate::{CallLeft, Finalizer, Format, Job, bind, calls_left, pipeline};
+use crate::{CallLeft, Finalizer, Format, Job, bind, calls_left, pipeline, tables};
 
 /// What a unit comes to.
 #[derive(Default, Serialize, Deserialize)]
@@ -30,10 +30,24 @@ pub(crate) struct Compiled {
     pub ptx_version: u32,
     /// Variables that are visible only so that other units can use them.
     pub internal: Vec<String>,
-    /// Whether the addresses of its functions matter.
+    /// Whether the addresses of its functions or of its constants matter.
     pub takes_addresses: bool,
+    /// Whether it has something that must stay in the image though nothing refers to it.
+    pub has_kept: bool,
     /// What its functions need, if they are detached.
     pub as_callees: Option<CalleeNeeds>,
+    /// The detached functions that it calls directly. If there are any, it has no code.
+    pub direct_callees: Vec<String>,
+}
+
+/// What comes of compiling the units of one plan.
+pub(crate) enum Outcome {
+    Done(Vec<Compiled>),
+    /// These detached functions are called directly after all.
+    CalledDirectly(Vec<String>),
+    /// A detached function cannot be compiled for the target. That is an error only if its table survives
+    /// optimisation, which takes a plan with the function beside its table to tell.
+    DetachedRefused,
 }
 
 /// Why a unit failed. By then its functions have been inlined, so [`Compiler::explain`] finds the call path anew.
@@ -72,18 +86,30 @@ pub(crate) struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    pub fn compile_all(&self, units: &[Unit]) -> Result<Vec<Compiled>> {
+    pub fn compile_all(&self, units: &[Unit]) -> Result<Outcome> {
         self.job.observer.units_planned(units.len());
         let Some((common, others)) = units.split_last().filter(|_| units.iter().any(|unit| unit.is_detached)) else {
-            return self.compile_each(units);
+            return Error::gather(self.compile_each(units)).map(Outcome::Done);
         };
-        let mut compiled = self.compile_each(others)?;
+        let results = self.compile_each(others);
+        let is_refused = |result: &Result<Compiled>| {
+            result.as_ref().is_err_and(|error| matches!(error.kind, ErrorKind::Unsupported | ErrorKind::Undefined))
+        };
+        if others.iter().zip(&results).any(|(unit, result)| unit.is_detached && is_refused(result)) {
+            return Ok(Outcome::DetachedRefused);
+        }
+        let mut compiled = Error::gather(results)?;
         let callees = compiled.iter().flat_map(|unit| &unit.as_callees).fold(CalleeNeeds::default(), CalleeNeeds::and);
-        compiled.extend(Compiler { callees: Some(&callees), ..*self }.obtain(common, others.len(), true)?);
-        Ok(compiled)
+        match (Compiler { callees: Some(&callees), ..*self }).obtain(common, others.len(), true)? {
+            Some(common) if !common.direct_callees.is_empty() => Ok(Outcome::CalledDirectly(common.direct_callees)),
+            common => {
+                compiled.extend(common);
+                Ok(Outcome::Done(compiled))
+            }
+        }
     }
 
-    fn compile_each(&self, units: &[Unit]) -> Result<Vec<Compiled>> {
+    fn compile_each(&self, units: &[Unit]) -> Vec<Result<Compiled>> {
         // The heaviest start first, so that no core is left alone with one at the end.
         let mut order: Vec<_> = (0..units.len()).collect();
         order.sort_by_key(|&index| std::cmp::Reverse(units[index].work));
@@ -101,7 +127,7 @@ impl Compiler<'_> {
             done.extend(run(busy.into_iter().map(|(index, _)| index).collect(), true));
         }
         done.sort_by_key(|(index, _)| *index);
-        Error::gather(done.into_iter().filter_map(|(_, result)| result))
+        done.into_iter().filter_map(|(_, result)| result).collect()
     }
 
     /// `None` if another process is compiling it and `wait` is false.
@@ -115,7 +141,8 @@ impl Compiler<'_> {
         let outcome = crash::during("compiling", &subject, || -> Result<_, Failure> {
             let mut workspace = self.finalizer.toolbox.workspaces.take();
             let (module, _) = self.extract(unit, &mut workspace)?;
-            let cache = self.finalizer.cache.as_ref().filter(|_| self.job.temporaries.is_none());
+            let is_cacheable = self.job.temporaries.is_none() && !self.linked.assembly.reads_files;
+            let cache = self.finalizer.cache.as_ref().filter(|_| is_cacheable);
             let is_patient = || wait && !self.job.observer.is_cancelled();
             let claim = match cache.map(|cache| cache.get_or_claim(&self.key(unit, &module), is_patient)) {
                 Some(Lookup::Hit(compiled)) => return Ok(Some((compiled, None))),
@@ -168,6 +195,12 @@ impl Compiler<'_> {
         pipeline::optimize(module, settings.machine(workspace), settings.level, unit.depth, &self.backend.passes())?;
         self.save(index, "optimized.ll", || module.to_text().into())?;
 
+        if self.callees.is_some() {
+            compiled.direct_callees = tables::called_directly(module);
+            if !compiled.direct_callees.is_empty() {
+                return Ok(compiled);
+            }
+        }
         self.check_defined(module)?;
         self.refuse_frame_walks(module)?;
         compiled.calls_left = calls_left::find(module, settings.level);
@@ -193,7 +226,7 @@ impl Compiler<'_> {
 
     /// Assembly may define symbols that no symbol table lists; what is undefined is then found on joining the units.
     fn tolerates_undefined(&self) -> bool {
-        self.job.options.allow_undefined || self.linked.modules.iter().any(|source| source.summary.has_assembly)
+        self.job.options.allow_undefined || self.linked.assembly.defines
     }
 
     fn check_defined(&self, module: &Module) -> Result<(), Failure> {

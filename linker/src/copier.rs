@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 
 use offload_llvm::{Function, Global, Module, Mover, Rules, Type, TypeKind, Value, crash};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::amdgpu::lift;
 use crate::source::unreadable;
-use crate::{Error, Result, Source, Workspace};
+use crate::{Error, Result, Source, Workspace, module_metadata};
 
 /// Makes every struct type literal, so that two modules' types of one shape are one type, and lifts if asked to.
 struct Retype<'m> {
@@ -101,14 +101,15 @@ impl Copier<'_> {
         }
         let result = fill(&copier)?;
         for (source, _) in with_debug_info() {
-            let from = &workspace.opened(source).module;
-            copier.way(source).1.finish_debug_info(from, to);
-            for flag in ["Debug Info Version", "Dwarf Version"] {
-                from.flag(flag).into_iter().for_each(|value| to.add_flag(flag, value));
-            }
+            copier.way(source).1.finish_debug_info(&workspace.opened(source).module, to);
         }
+        let modules = sources.iter().map(|(source, _)| (&source.summary, &workspace.opened(source).module));
+        for flag in module_metadata::merged_flags(modules) {
+            copier.add_to_list(module_metadata::FLAGS, flag, &copier.ways[0].1);
+        }
+        let mut listed = FxHashSet::default();
         for (source, _) in sources {
-            copier.copy_annotations(source);
+            copier.copy_lists(source, &mut listed);
         }
         Ok(result)
     }
@@ -118,19 +119,23 @@ impl Copier<'_> {
         (rules, mover)
     }
 
-    /// Copies what marks a variable as managed, or as a texture or a surface. LLVM upgrades other annotations itself.
-    fn copy_annotations(&self, source: &Source) {
-        let mover = self.way(source).1;
-        for node in self.workspace.opened(source).module.named_metadata(crate::nvptx::ANNOTATIONS) {
-            let operands: Option<Vec<_>> = node.metadata_operands().into_iter().collect();
-            if let Some([subject, rest @ ..]) = operands.as_deref()
-                && let Some(subject) = subject.as_global().and_then(|it| mover.map(it.value()))
-            {
-                self.to.add_named_metadata(
-                    crate::nvptx::ANNOTATIONS,
-                    self.to.context().metadata_node(&[&[subject], rest].concat()),
-                );
+    /// Copies a source's lists of metadata, less the entries that are `listed` already.
+    fn copy_lists(&self, source: &Source, listed: &mut FxHashSet<(String, Value)>) {
+        let from = &self.workspace.opened(source).module;
+        for list in from.metadata_lists().iter().filter(|list| module_metadata::list_is_copied(&source.summary, list)) {
+            for node in from.named_metadata(list).into_iter().filter(|&node| listed.insert((list.clone(), node))) {
+                self.add_to_list(list, node, self.way(source).1);
             }
+        }
+    }
+
+    /// Copies an entry of a list, unless it is about a global that has not come along.
+    fn add_to_list(&self, list: &str, node: Value, mover: &Mover<Retype>) {
+        let mut globals = node.metadata_operands().into_iter().flatten().filter(|it| it.as_global().is_some());
+        if globals.all(|global| mover.map(global).is_some())
+            && let Some(copy) = mover.map(node)
+        {
+            self.to.add_named_metadata(list, copy);
         }
     }
 
@@ -160,6 +165,11 @@ impl Copier<'_> {
         let variable = self.to.add_variable(name, rules.in_memory(ty), space);
         variable.copy_properties(*original);
         variable.set_read_only(original.is_read_only());
+        // Shared memory that has been laid out already says so even where it is only declared.
+        let fixed_address = self.to.context().metadata_kind("absolute_symbol");
+        if let Some(range) = original.metadata(fixed_address).filter(|_| original.is_declaration()) {
+            variable.set_metadata(fixed_address, range);
+        }
         *variable
     }
 
@@ -177,6 +187,8 @@ impl Copier<'_> {
             let from = &self.workspace.opened(source).module;
             crash::during("reading", &source.name, || from.read_body(original))
                 .map_err(|it| unreadable(&source.name, &it))?;
+            // Lists of metadata must follow it, though nothing here may refer to it.
+            self.bind(source, ordinal, to.value());
             mover.move_body(to, original);
             if rules.lifts {
                 lift::body(self.to, to);
@@ -211,15 +223,5 @@ impl Copier<'_> {
             ty.aggregate(&[context.int_type(32).int(priority.into()), function, key])
         };
         self.to.add_list(list, ty, &entries.map(entry).collect::<Vec<_>>());
-    }
-
-    /// Writes `llvm.compiler.used`.
-    pub fn list_used(&self, globals: impl Iterator<Item = Value>) {
-        let pointer = self.to.context().pointer_type(0);
-        self.to.add_list(
-            "llvm.compiler.used",
-            pointer,
-            &globals.map(|it| it.cast_pointer(pointer)).collect::<Vec<_>>(),
-        );
     }
 }

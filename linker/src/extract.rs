@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::amdgpu::printf;
 use crate::copier::Copier;
+use crate::graph::Via;
 use crate::numerics::flushes_denormals;
 use crate::summary::STRUCTOR_LISTS;
 use crate::upgrade::Upgrade;
@@ -37,6 +38,8 @@ pub struct Item {
     pub visibility: Option<Visibility>,
     /// Whether it is a variable that nothing ever writes.
     pub is_constant: bool,
+    /// Whether other modules may have copies of it, so that its address cannot matter.
+    pub is_copy: bool,
 }
 
 /// How much of a global a module has.
@@ -67,7 +70,7 @@ impl Linked {
         let globals = Copier::run(&module, workspace, &sources, |copier| self.copy(plan, copier))?;
         for source in &plan.extras {
             module.append_assembly(&workspace.opened(source).module.assembly());
-            printf::copy_formats(self, source, &module);
+            printf::copy_formats(self, source, &module)?;
         }
         let mut kernels: Vec<_> = module.definitions().filter(|function| function.is_kernel()).collect();
         // Functions that are called from elsewhere know the modes as well as a kernel would.
@@ -76,16 +79,21 @@ impl Linked {
         }
         let numerics = self.library_numerics(&sources, &kernels, options.numerics);
         let upgrade = Upgrade::new(self, &module, self.settings.machine(workspace), options, &kernels, numerics);
+        let copies: FxHashMap<_, _> = plan.items.iter().map(|item| item.symbol).zip(&globals).rev().collect();
         for (item, global) in plan.items.iter().zip(&globals) {
             let symbol = &self.symbols[item.symbol];
             if let Some(function) = global.as_function() {
-                upgrade.function(function, &symbol.source, symbol.ordinal);
+                upgrade.function(function, symbol, &|name| copies.get(&symbol.math_function(name)?)?.as_function());
                 printf::renumber(self, &symbol.source, &module, function)?;
             } else if let Some(alias) = global.as_alias().filter(|_| item.visibility.is_none()) {
                 alias.replace_with(alias.aliasee());
             }
         }
         upgrade.finish();
+        // LLVM applies this flag to the whole program. Where inputs disagree on it, each kernel's mode decides.
+        if options.numerics.flush_denormals.is_none() && self.reflects_flushing {
+            module.add_flag("__CUDA_FTZ", module.context().int_type(32).int(1));
+        }
         vendor::of(self.settings.target.vendor()).complete(&module, &self.settings, numerics);
         if options.strip_debug {
             module.strip_debug_info();
@@ -94,11 +102,8 @@ impl Linked {
     }
 
     fn copy(&self, plan: &Plan, copier: &Copier) -> Result<Vec<Global>> {
-        // Names that must be exact are taken first; LLVM finds free ones for the rest.
-        let mut order: Vec<_> = (0..plan.items.len()).collect();
-        order.sort_by_key(|&index| plan.items[index].visibility.is_none());
-        let (mut globals, mut first) = (vec![None; order.len()], FxHashMap::<SymbolId, Global>::default());
-        for index in order {
+        let (mut globals, mut first) = (vec![None; plan.items.len()], FxHashMap::<SymbolId, Global>::default());
+        for index in self.order_of_declaration(plan) {
             let (item, symbol) = (&plan.items[index], &self.symbols[plan.items[index].symbol]);
             let global = match first.get(&item.symbol) {
                 Some(twin) if !symbol.is(GlobalKind::Kernel) => {
@@ -116,10 +121,18 @@ impl Linked {
             if let Some(variable) = global.as_variable() {
                 variable.set_read_only(variable.is_read_only() || item.is_constant);
                 variable.set_host_written(variable.is_host_written() && !item.is_constant);
-                variable.set_alignment(variable.alignment().max(symbol.alignment));
+                // In a section, more alignment would put gaps between the entries that code walks over.
+                if symbol.alignment > variable.alignment() && symbol.info().section.is_none() {
+                    let ty = variable.value_type();
+                    let implied = if variable.alignment() == 0 && ty.is_sized() { copier.to.align_of(ty) } else { 0 };
+                    variable.set_alignment(symbol.alignment.max(implied as u32));
+                }
             }
             // The optimiser may have said this of one module; now others use the global too.
-            if global.has_local_unnamed_address() && !symbol.info().is_local() {
+            let is_said_of_one_module = global.has_local_unnamed_address() && !symbol.info().is_local();
+            if item.is_copy && item.is_constant {
+                global.make_address_insignificant();
+            } else if is_said_of_one_module || global.has_unnamed_address() && symbol.address_matters {
                 global.make_address_significant();
             }
             first.entry(item.symbol).or_insert(global);
@@ -132,7 +145,8 @@ impl Linked {
             if is_twin && global.as_alias().is_some() {
                 continue;
             }
-            for (ordinal, to) in symbol.edges.iter().filter_map(|edge| Some((edge.ordinal?, edge.to))) {
+            for edge in &symbol.edges {
+                let (Via::Global(ordinal), to) = (edge.via, edge.to) else { continue };
                 let is_null = self.symbols[to].definition == Definition::Null;
                 copier.bind(&symbol.source, ordinal, if is_null { first[&to].ty().zero() } else { first[&to].value() });
             }
@@ -144,8 +158,22 @@ impl Linked {
             let listed = plan.structors.iter().filter(|it| it.list == list);
             copier.list_structors(list, listed.map(|it| (it.priority, first[&it.symbol].value(), None)));
         }
-        copier.list_used(plan.kept.iter().map(|symbol| first[symbol].value()));
+        copier.to.mark_used(&plan.kept.iter().map(|symbol| first[symbol]).collect::<Vec<_>>());
         Ok(globals)
+    }
+
+    /// The positions of a plan's items. Names that must be exact are taken first, and LLVM finds free ones for the
+    /// rest. A section gets its variables as the inputs have them.
+    fn order_of_declaration(&self, plan: &Plan) -> Vec<usize> {
+        let is_in_section = |&index: &usize| {
+            let symbol = &self.symbols[plan.items[index].symbol];
+            symbol.is(GlobalKind::Variable) && symbol.info().section.is_some()
+        };
+        let (mut in_sections, mut order): (Vec<_>, Vec<_>) = (0..plan.items.len()).partition(is_in_section);
+        order.sort_by_key(|&index| plan.items[index].visibility.is_none());
+        self.sort_by_input(&mut in_sections, |&index| plan.items[index].symbol);
+        order.extend(in_sections);
+        order
     }
 
     /// The shortcuts that library code may take: the options', or else those that all of its users were built with.

@@ -1,11 +1,13 @@
 //! What one definition refers to, found by reading its body once.
 
-use offload_llvm::{Function, Instruction, Opcode, TypeKind, Value, crash};
+use offload_llvm::{Function, Global, Instruction, Opcode, TypeKind, Value, crash};
+use offload_targets::demangle;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::assembly::Assembly;
 use crate::source::unreadable;
 use crate::workspace::Opened;
-use crate::{Error, Result, Source, Workspace, math};
+use crate::{Error, Result, Source, Workspace, math, vendor};
 
 /// How a definition uses a symbol, from the least demanding way to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,8 +24,11 @@ pub enum Use {
 pub(crate) struct Facts {
     /// In the order of their first use.
     pub references: Vec<Reference>,
-    /// Library functions that stand in for its intrinsics, with the number of calls.
-    pub implied: Vec<(String, u32)>,
+    /// The ordinals of those that its metadata refers to.
+    pub in_metadata: Vec<u32>,
+    pub math_calls: Vec<MathCall>,
+    /// Its inline assembly.
+    pub assembly: Option<Box<Assembly>>,
     pub instructions: u32,
     pub calls_indirectly: bool,
 }
@@ -32,6 +37,14 @@ pub(crate) struct Reference {
     pub ordinal: u32,
     pub how: Use,
     pub count: u32,
+}
+
+/// A library function that stands in for intrinsics.
+pub(crate) struct MathCall {
+    pub name: String,
+    pub count: u32,
+    /// Whether the hardware's approximation serves, unless the options forbid it.
+    pub is_optional: bool,
 }
 
 impl Source {
@@ -43,13 +56,20 @@ impl Source {
         }
         let opened = workspace.open(self)?;
         let global = opened.globals[ordinal as usize];
-        let mut scanner = Scanner { source: self, opened, facts: Facts::default(), positions: FxHashMap::default() };
+        let mut scanner = Scanner {
+            source: self,
+            opened,
+            facts: Facts::default(),
+            positions: FxHashMap::default(),
+            seen_assembly: FxHashSet::default(),
+        };
         if let Some(function) = global.as_function() {
             crash::during("reading", &self.name, || scanner.function(function))?;
         } else if let Some(alias) = global.as_alias() {
             scanner.constant(alias.aliasee(), &|| Use::Address)?;
         } else if let Some(initializer) = global.as_variable().and_then(|variable| variable.initializer()) {
             scanner.constant(initializer, &|| Use::Address)?;
+            scanner.metadata(global)?;
         }
         Ok(slot.get_or_init(|| scanner.facts))
     }
@@ -65,30 +85,70 @@ struct Scanner<'a> {
     opened: &'a Opened,
     facts: Facts,
     positions: FxHashMap<u32, usize>,
+    seen_assembly: FxHashSet<Value>,
 }
 
 impl Scanner<'_> {
     fn function(&mut self, function: Function) -> Result<()> {
         let module = &self.opened.module;
         let blame = |error| unreadable(&self.source.name, &error);
+        if function.has_prefix_or_prologue() {
+            let cause = format!("{} has prefix or prologue data, which is not supported", demangle(&function.name()));
+            return Err(Error::input(&self.source.name, cause));
+        }
         module.read_body(function).map_err(blame)?;
         let verified = if self.source.summary.is_library { Ok(()) } else { module.verify_function(function) };
-        let scanned = verified.map_err(blame).and_then(|()| function.instructions().try_for_each(|it| self.visit(it)));
+        let scanned = verified.map_err(blame).and_then(|()| self.body(function));
         if !module.context().is_abandoned() {
             module.drop_body(function);
         }
         scanned
     }
 
+    fn body(&mut self, function: Function) -> Result<()> {
+        function.instructions().try_for_each(|instruction| self.visit(instruction))?;
+        if self.source.summary.is_library { Ok(()) } else { self.metadata(*function) }
+    }
+
+    fn metadata(&mut self, owner: Global) -> Result<()> {
+        for constant in owner.constants_in_metadata() {
+            for ordinal in self.globals_in(constant)? {
+                self.refer_to(ordinal, Use::Address);
+                self.facts.in_metadata.push(ordinal);
+            }
+        }
+        Ok(())
+    }
+
+    fn math(&mut self, operation: &math::Operation) {
+        let is_optional = operation.library_functions().is_empty();
+        for name in operation.precisely().library_functions() {
+            let calls = &mut self.facts.math_calls;
+            match calls.iter_mut().find(|call| call.name == name && call.is_optional == is_optional) {
+                Some(call) => call.count += 1,
+                None => calls.push(MathCall { name, count: 1, is_optional }),
+            }
+        }
+    }
+
+    fn assembly(&mut self, target: Value) {
+        let summary = &self.source.summary;
+        if let Some(text) = target.assembly_text().filter(|_| !summary.is_library && self.seen_assembly.insert(target))
+        {
+            let assembly = self.facts.assembly.get_or_insert_default();
+            assembly.read(&text.replace("$$", "$"), vendor::of(summary.vendor).comment_starts());
+        }
+    }
+
     fn visit(&mut self, instruction: Instruction) -> Result<()> {
         self.facts.instructions += weight(instruction);
         let call = instruction.as_call();
-        self.facts.calls_indirectly |= call.is_some_and(|call| call.is_indirect());
-        for name in math::library_functions(&self.source.summary, instruction) {
-            match self.facts.implied.iter_mut().find(|(known, _)| *known == name) {
-                Some((_, count)) => *count += 1,
-                None => self.facts.implied.push((name, 1)),
-            }
+        if let Some(call) = call {
+            self.facts.calls_indirectly |= call.is_indirect();
+            self.assembly(call.target());
+        }
+        if let Some(operation) = math::Operation::of(&self.source.summary, instruction) {
+            self.math(&operation);
         }
         let operands = instruction.operands();
         let callee = call.map(|_| operands.len() - 1);
@@ -104,24 +164,39 @@ impl Scanner<'_> {
     }
 
     fn constant(&mut self, constant: Value, how: &dyn Fn() -> Use) -> Result<()> {
-        let (mut pending, mut seen, mut next) = (Vec::new(), FxHashSet::default(), Some(constant));
+        for ordinal in self.globals_in(constant)? {
+            self.refer_to(ordinal, how());
+        }
+        Ok(())
+    }
+
+    /// The ordinals of the globals that a constant is made of.
+    fn globals_in(&self, constant: Value) -> Result<Vec<u32>> {
+        let (mut found, mut pending, mut seen) = (Vec::new(), Vec::new(), FxHashSet::default());
+        let mut next = Some(constant);
         while let Some(value) = next {
             if value.is_block_address() {
                 return Err(Error::input(&self.source.name, "it takes the address of a label, which a GPU cannot"));
             } else if value.is_compound_constant() {
                 pending.extend(value.operands().rev().filter(|&part| seen.insert(part)));
-            } else if let Some(&ordinal) = value.as_global().and_then(|_| self.opened.ordinals.get(&value)) {
-                let (references, how) = (&mut self.facts.references, how());
-                let position = *self.positions.entry(ordinal).or_insert(references.len());
-                if position == references.len() {
-                    references.push(Reference { ordinal, how, count: 0 });
-                }
-                references[position].how = references[position].how.max(how);
-                references[position].count += 1;
+            } else if value.as_global().is_some() {
+                found.extend(self.opened.ordinals.get(&value));
+            } else {
+                pending.extend(value.wrapped_global());
             }
             next = pending.pop();
         }
-        Ok(())
+        Ok(found)
+    }
+
+    fn refer_to(&mut self, ordinal: u32, how: Use) {
+        let references = &mut self.facts.references;
+        let position = *self.positions.entry(ordinal).or_insert(references.len());
+        if position == references.len() {
+            references.push(Reference { ordinal, how, count: 0 });
+        }
+        references[position].how = references[position].how.max(how);
+        references[position].count += 1;
     }
 }
 

@@ -1,10 +1,14 @@
 //! A Program resolved for one target: the symbols that its roots reach, and who uses whom.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use offload_targets::demangle;
+use rustc_hash::FxHashMap;
 
-use crate::{Extraction, GlobalInfo, GlobalKind, Object, Settings, Source, Use};
+use crate::assembly::Assembly;
+use crate::facts::Facts;
+use crate::{AssemblyEffects, Extraction, GlobalInfo, GlobalKind, Object, Settings, Source, Use};
 
 /// An index into [`Linked::symbols`].
 pub type SymbolId = usize;
@@ -21,14 +25,25 @@ pub struct Linked {
     pub exports: Vec<Export>,
     /// Constructors and destructors.
     pub structors: Vec<Structor>,
-    /// What module-level assembly may refer to.
+    /// What has users that the IR does not show: what is marked as used, what assembly names, and the members of a
+    /// section that code walks.
     pub kept: Vec<SymbolId>,
+    /// What the users' assembly does besides running instructions.
+    pub assembly: AssemblyEffects,
     /// The users' modules that take part.
     pub modules: Vec<Arc<Source>>,
     /// The compiled objects that take part.
     pub objects: Vec<Object>,
+    /// Their kernels.
+    pub object_kernels: Vec<String>,
+    /// The variables that they export.
+    pub object_variables: Vec<String>,
+    /// The comdat groups that the bitcode supplies, if there are objects that could have them too.
+    pub groups: BTreeSet<String>,
     /// Why each archive member takes part.
     pub extractions: Vec<Extraction>,
+    /// Whether the inputs' module flags tell library code that denormals are flushed.
+    pub(crate) reflects_flushing: bool,
     /// False if only the requested kernels were followed, which is so if they share nothing with any other.
     pub is_complete: bool,
 }
@@ -58,7 +73,7 @@ pub struct Structor {
 pub enum Definition {
     /// In bitcode.
     Module,
-    /// In a compiled object.
+    /// In a compiled object, or by the step that joins the objects.
     Object,
     /// Nowhere, which is an error only if a use of it survives optimisation.
     Missing,
@@ -78,8 +93,17 @@ pub struct Symbol {
     pub instructions: u32,
     /// Whether its body calls through a pointer.
     pub calls_indirectly: bool,
+    /// Whether any module that mentions it may depend on its address.
+    pub address_matters: bool,
+    /// Whether it must exist once, in one unit with all that reach it.
+    pub is_pinned: bool,
+    /// Whether assembly names it, so that it must keep its name.
+    pub is_named_by_assembly: bool,
+    /// Whether some module's visibility for it rules out a definition from the loader.
+    pub must_be_in_image: bool,
+    /// The strictest alignment that its definitions ask for, or with none in bitcode its declarations; else 0.
+    pub alignment: u32,
     pub(crate) ordinal: u32,
-    pub(crate) alignment: u32,
 }
 
 /// A use of one symbol by another.
@@ -91,8 +115,18 @@ pub struct Edge {
     pub how: Use,
     /// How many there are.
     pub count: u32,
-    /// What the user's module calls it; `None` if the use is implied.
-    pub(crate) ordinal: Option<u32>,
+    pub(crate) via: Via,
+}
+
+/// How a definition comes to use a symbol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Via {
+    /// It refers to the global with this ordinal in its module.
+    Global(u32),
+    /// It has intrinsics that this one of its [`Facts::math_calls`] stands in for.
+    Math(u32),
+    /// Assembly, a section's bound, or a call that code generation makes.
+    Other,
 }
 
 impl Linked {
@@ -104,12 +138,40 @@ impl Linked {
         }
         users
     }
+
+    /// Sorts symbols by their inputs, and as each input has them, whatever order they were reached in.
+    pub fn sort_by_input<T>(&self, items: &mut [T], symbol_of: impl Fn(&T) -> SymbolId) {
+        if items.len() < 2 {
+            return;
+        }
+        let positions: FxHashMap<_, _> = self.modules.iter().map(|source| source.id).zip(0..).collect();
+        items.sort_by_key(|item| {
+            let symbol = &self.symbols[symbol_of(item)];
+            (positions.get(&symbol.source.id), &symbol.source.name, symbol.ordinal)
+        });
+    }
 }
 
 impl Symbol {
     /// Its entry in its module's symbol table.
     pub fn info(&self) -> &GlobalInfo {
         self.source.global(self.ordinal)
+    }
+
+    /// What its definition in bitcode refers to.
+    pub(crate) fn facts(&self) -> Option<&Facts> {
+        self.source.facts(self.ordinal).filter(|_| self.definition == Definition::Module)
+    }
+
+    /// What stands in for its intrinsics as the library function of this name.
+    pub(crate) fn math_function(&self, name: &str) -> Option<SymbolId> {
+        let calls = &self.facts()?.math_calls;
+        let is_it = |edge: &&Edge| matches!(edge.via, Via::Math(position) if calls[position as usize].name == name);
+        self.edges.iter().find(is_it).map(|edge| edge.to)
+    }
+
+    pub(crate) fn inline_assembly(&self) -> Option<&Assembly> {
+        self.facts()?.assembly.as_deref()
     }
 
     /// Whether bitcode defines it, as this kind of thing.

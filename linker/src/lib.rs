@@ -6,6 +6,7 @@
 //! generic code and upgrading attributes on the way.
 
 mod amdgpu;
+mod assembly;
 mod bulk;
 mod choose;
 mod copier;
@@ -16,22 +17,26 @@ mod graph;
 mod input;
 mod libraries;
 mod math;
+mod module_metadata;
 mod numerics;
 mod nvptx;
 mod objects;
 mod options;
+mod pins;
 mod portable;
 mod program;
 mod reach;
 mod resolve;
 mod roots;
 mod saved;
+mod sections;
 mod source;
 mod summary;
 mod upgrade;
 mod vendor;
 mod workspace;
 
+pub use assembly::AssemblyEffects;
 pub use error::{Error, ErrorKind, Result};
 pub use extract::{Body, Item, Plan};
 pub use facts::Use;

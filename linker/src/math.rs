@@ -1,10 +1,12 @@
 //! Math that a back end cannot select, or selects imprecisely, becomes calls to the device library.
 
-use offload_llvm::{Builder, FastMath, Instruction, Module, Opcode, Type, TypeKind, Value};
+use offload_llvm::{Builder, Call, FastMath, Function, Instruction, Module, Opcode, Type, TypeKind, Value};
+use offload_targets::Vendor;
 
 use crate::{Summary, vendor};
 
 /// A use of a math operation in user code.
+#[derive(Clone, Copy)]
 pub(crate) struct MathUse<'a> {
     /// The intrinsic's name without `llvm.`, or `fmod` for the instruction `frem`.
     pub name: &'a str,
@@ -15,43 +17,65 @@ pub(crate) struct MathUse<'a> {
     pub by_clang: bool,
 }
 
+/// A power up to this one becomes multiplications, even in a function that is optimised for size.
+const MOST_MULTIPLIED: u64 = 14;
+
 const INTRINSICS: [&str; 20] = [
     "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "exp", "exp2", "exp10", "log",
     "log2", "log10", "pow", "powi", "sincos", "sincospi",
 ];
 
-/// The library functions that replace an instruction: none, one, or two for a sine and a cosine.
-pub(crate) fn library_functions(summary: &Summary, instruction: Instruction) -> Vec<String> {
-    let name = match instruction.opcode() {
-        _ if summary.is_library => None,
-        Opcode::LLVMFRem => Some("fmod"),
-        Opcode::LLVMCall => instruction.as_call().and_then(|call| {
-            let intrinsic = call.callee()?.intrinsic_name()?;
-            INTRINSICS.into_iter().find(|name| intrinsic[5..] == **name)
-        }),
-        _ => None,
-    };
-    let Some(name) = name else { return Vec::new() };
-    let function = |name| {
-        vendor::of(summary.vendor).math_function(&MathUse {
+/// An instruction that may become calls to the library.
+pub(crate) struct Operation {
+    vendor: Vendor,
+    math: MathUse<'static>,
+}
+
+impl Operation {
+    pub fn of(summary: &Summary, instruction: Instruction) -> Option<Self> {
+        let name = match instruction.opcode() {
+            _ if summary.is_library => return None,
+            Opcode::LLVMFRem => "fmod",
+            Opcode::LLVMCall => {
+                let intrinsic = instruction.as_call()?.callee()?.intrinsic_name()?;
+                INTRINSICS.into_iter().find(|name| intrinsic[5..] == **name)?
+            }
+            _ => return None,
+        };
+        let is_supported = |operand: Value| match operand.ty().scalar().kind() {
+            TypeKind::Int { bits } => bits <= 32,
+            kind => matches!(kind, TypeKind::Half | TypeKind::BFloat | TypeKind::Float | TypeKind::Double),
+        };
+        let is_multiplied_out =
+            name == "powi" && instruction.operand(1).as_int().is_some_and(|it| it.unsigned_abs() <= MOST_MULTIPLIED);
+        if is_multiplied_out || !operands(instruction).into_iter().all(is_supported) {
+            return None;
+        }
+        let kind = instruction.operand(0).ty().scalar().kind();
+        let math = MathUse {
             name,
-            is_double: matches!(instruction.operand(0).ty().scalar().kind(), TypeKind::Double),
-            is_bfloat: matches!(instruction.operand(0).ty().scalar().kind(), TypeKind::BFloat),
+            is_double: matches!(kind, TypeKind::Double),
+            is_bfloat: matches!(kind, TypeKind::BFloat),
             approximate: instruction.fast_math().is_some_and(|flags| flags & FastMath::APPROXIMATE != 0),
             by_clang: summary.clang.is_some(),
-        })
-    };
-    let is_supported = |operand: Value| match operand.ty().scalar().kind() {
-        TypeKind::Int { bits } => bits <= 32,
-        kind => matches!(kind, TypeKind::Half | TypeKind::BFloat | TypeKind::Float | TypeKind::Double),
-    };
-    match name {
-        _ if !operands(instruction).into_iter().all(is_supported) => Vec::new(),
-        // A small exponent becomes multiplications, even in a function that is optimised for size.
-        "powi" if instruction.operand(1).as_int().is_some_and(|it| (-14..=14).contains(&it)) => Vec::new(),
-        "sincospi" => function("sinpi").into_iter().chain(function("cospi")).collect(),
-        "sincos" => function("sin").into_iter().chain(function("cos")).collect(),
-        _ => function(name).into_iter().collect(),
+        };
+        Some(Self { vendor: summary.vendor, math })
+    }
+
+    /// The same operation, as it is once the options have taken its fast-math flags away.
+    pub fn precisely(&self) -> Self {
+        Self { vendor: self.vendor, math: MathUse { approximate: false, ..self.math } }
+    }
+
+    /// The library functions that replace it: none, one, or two for a sine and a cosine.
+    pub fn library_functions(&self) -> Vec<String> {
+        let names = match self.math.name {
+            "sincospi" => vec!["sinpi", "cospi"],
+            "sincos" => vec!["sin", "cos"],
+            name => vec![name],
+        };
+        let rules = vendor::of(self.vendor);
+        names.into_iter().filter_map(|name| rules.math_function(&MathUse { name, ..self.math })).collect()
     }
 }
 
@@ -59,8 +83,14 @@ fn operands(instruction: Instruction) -> Vec<Value> {
     instruction.as_call().map_or_else(|| instruction.operands().collect(), |call| call.arguments().collect())
 }
 
-/// Replaces an instruction with calls to its [`library_functions`], lane by lane, and in `float` for narrower types.
-pub(crate) fn replace(module: &Module, instruction: Instruction, functions: &[String]) {
+/// Replaces an instruction with calls to its library functions, lane by lane, and in `float` for narrower types.
+/// `linked` gives the module's copy of one, which need not have its name.
+pub(crate) fn replace(
+    module: &Module,
+    instruction: Instruction,
+    functions: &[String],
+    linked: &dyn Fn(&str) -> Option<Function>,
+) {
     let (builder, operands) = (Builder::before(instruction), operands(instruction));
     let ty = operands[0].ty();
     let wide = if matches!(ty.scalar().kind(), TypeKind::Double) { ty.scalar() } else { module.context().float_type() };
@@ -71,8 +101,8 @@ pub(crate) fn replace(module: &Module, instruction: Instruction, functions: &[St
         };
         let arguments: Vec<_> = arguments.into_iter().map(widen).collect();
         let parameters: Vec<Type> = arguments.iter().map(|argument| argument.ty()).collect();
-        let call =
-            builder.call_as(wide.function(&parameters, false), module.declare(name, wide, &parameters), &arguments);
+        let callee = linked(name).unwrap_or_else(|| module.declare(name, wide, &parameters));
+        let call = builder.call_as(wide.function(&parameters, false), callee, &arguments);
         call.set_fast_math(instruction.fast_math().unwrap_or(0));
         builder.cast(Opcode::LLVMFPTrunc, call.value(), ty.scalar())
     };
@@ -90,6 +120,45 @@ pub(crate) fn replace(module: &Module, instruction: Instruction, functions: &[St
             .fold(instruction.ty().poison(), |pair, (name, index)| builder.insert_value(pair, apply(name), index)),
     };
     instruction.replace(result);
+}
+
+/// Multiplies out the powers that no library function has replaced. Left as they are, the optimiser could join two of
+/// them into one that needs the library, whose functions have been chosen by then.
+pub(crate) fn expand_powers(module: &Module) {
+    let intrinsics = module.functions().filter(|it| it.intrinsic_name().as_deref() == Some("llvm.powi"));
+    for call in intrinsics.flat_map(Function::call_sites).collect::<Vec<_>>() {
+        if let Some(exponent) = call.operand(1).as_int() {
+            call.replace(multiply_out(call, exponent));
+        }
+    }
+}
+
+/// Squares and multiplies in the back end's order, so that the result is the same.
+fn multiply_out(call: Call, exponent: i64) -> Value {
+    let builder = Builder::before(*call);
+    let apply = |operation, left, right| {
+        let result = builder.binary(operation, left, right);
+        if let Some(instruction) = result.as_instruction() {
+            instruction.set_fast_math(call.fast_math().unwrap_or(0));
+        }
+        result
+    };
+    let (mut product, mut square, mut bits) = (None, call.operand(0), exponent.unsigned_abs());
+    while bits != 0 {
+        if bits & 1 == 1 {
+            product = Some(product.map_or(square, |product| apply(Opcode::LLVMFMul, product, square)));
+        }
+        bits >>= 1;
+        if bits != 0 {
+            square = apply(Opcode::LLVMFMul, square, square);
+        }
+    }
+    let one = call.ty().float(1.0);
+    match product {
+        None => one,
+        Some(product) if exponent < 0 => apply(Opcode::LLVMFDiv, one, product),
+        Some(product) => product,
+    }
 }
 
 /// Replaces `llvm.modf`, which neither back end has, with intrinsics that they have.

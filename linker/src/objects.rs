@@ -3,13 +3,13 @@
 use offload_targets::{Target, Vendor, demangle};
 use rustc_hash::FxHashMap;
 
-use crate::resolve::{Candidate, Resolution};
+use crate::resolve::Resolution;
 use crate::{ErrorKind, GlobalKind, Linked, Result};
 
 /// The target, with any `xnack` or `sramecc` that it leaves open and that an object was built for.
 pub(crate) fn narrow(mut target: Target, resolution: &Resolution) -> Target {
-    for candidate in resolution.included.iter().map(|&index| &resolution.candidates[index]) {
-        if let (Target::Amdgpu(id), Candidate::Object(_, symbols)) = (&mut target, candidate)
+    for (_, symbols) in resolution.objects() {
+        if let Target::Amdgpu(id) = &mut target
             && let Some(Target::Amdgpu(built_for)) = symbols.target
         {
             (id.xnack, id.sramecc) = (id.xnack.or(built_for.xnack), id.sramecc.or(built_for.sramecc));
@@ -21,10 +21,8 @@ pub(crate) fn narrow(mut target: Target, resolution: &Resolution) -> Target {
 /// The names that objects need from modules or libraries, each with an object that does.
 pub(crate) fn needs(resolution: &Resolution) -> FxHashMap<String, String> {
     let mut needs = FxHashMap::default();
-    for &index in &resolution.included {
-        if let Candidate::Object(object, symbols) = &resolution.candidates[index] {
-            needs.extend(symbols.undefined.iter().map(|name| (name.clone(), object.name.clone())));
-        }
+    for (object, symbols) in resolution.objects() {
+        needs.extend(symbols.undefined.iter().map(|name| (name.clone(), object.name.clone())));
     }
     needs
 }

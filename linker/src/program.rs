@@ -35,6 +35,13 @@ pub struct ObjectSymbols {
     pub common: Vec<(String, u64, u32)>,
     pub undefined: Vec<String>,
     pub weak_undefined: Vec<String>,
+    /// The signature of each comdat group, with the names that are defined in it.
+    pub groups: Vec<(String, Vec<String>)>,
+    /// The sections that are loaded and have names of their own.
+    pub sections: Vec<String>,
+    pub kernels: Vec<String>,
+    /// The variables that it exports.
+    pub variables: Vec<String>,
 }
 
 /// Inputs that belong together.
@@ -119,7 +126,7 @@ impl Program {
     /// The kernels' names: those for `target`, or with none those of the generic code.
     pub fn kernel_names(&self, target: Option<Target>, toolbox: &Toolbox) -> Result<Vec<String>> {
         let resolution = self.resolve_names(target, &Options::default(), toolbox)?;
-        Ok(roots::kernels(&resolution)?.into_iter().map(|(name, ..)| name.to_string()).collect())
+        roots::kernel_names(&resolution)
     }
 
     /// The targets that the inputs name: all that a bundle has, or else the one that suits every module.

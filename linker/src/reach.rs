@@ -5,14 +5,19 @@ use std::sync::Arc;
 use offload_llvm::Linkage;
 use offload_targets::{Vendor, demangle};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::assembly::Assembly;
+use crate::facts::Facts;
+use crate::graph::Via;
 use crate::resolve::{Candidate, Resolution};
 use crate::vendor::{self, VendorRules};
-use crate::{Definition, Edge, Error, ErrorKind, GlobalKind, Result, Source, Symbol, SymbolId, Toolbox, Use};
+use crate::{Definition, Edge, ErrorKind, GlobalKind, Result, Source, Symbol, SymbolId, Toolbox, Use};
 
 pub(crate) struct Reach<'a> {
     pub symbols: Vec<Symbol>,
+    /// Whether the options take away the flags that let the hardware approximate math.
+    pub forbids_approximation: bool,
     resolution: &'a Resolution,
     toolbox: &'a Toolbox,
     vendor: Vendor,
@@ -25,10 +30,19 @@ pub(crate) struct Reach<'a> {
 impl<'a> Reach<'a> {
     pub fn new(resolution: &'a Resolution, toolbox: &'a Toolbox, vendor: Vendor) -> Self {
         let (by_place, by_name) = Default::default();
-        Self { symbols: Vec::new(), resolution, toolbox, vendor, by_place, by_name, followed: 0 }
+        Self {
+            symbols: Vec::new(),
+            forbids_approximation: false,
+            resolution,
+            toolbox,
+            vendor,
+            by_place,
+            by_name,
+            followed: 0,
+        }
     }
 
-    fn rules(&self) -> &'static dyn VendorRules {
+    pub fn rules(&self) -> &'static dyn VendorRules {
         vendor::of(self.vendor)
     }
 
@@ -51,48 +65,135 @@ impl<'a> Reach<'a> {
 
     fn add_edges(&mut self, id: SymbolId) -> Result<()> {
         let Symbol { source, ordinal, definition, .. } = &self.symbols[id];
-        let (source, ordinal, mut edges) = (source.clone(), *ordinal, Vec::new());
-        let mut implied = Vec::new();
-        if *definition == Definition::Missing {
-            implied.extend(self.rules().implied_by(&source.global(ordinal).name).map(|name| (name, 1)));
-        } else if let Some(facts) = source.facts(ordinal).filter(|_| *definition == Definition::Module) {
-            (self.symbols[id].instructions, self.symbols[id].calls_indirectly) =
-                (facts.instructions, facts.calls_indirectly);
-            for it in &facts.references {
-                edges.push(Edge {
-                    to: self.bind(&source, it.ordinal)?,
-                    how: it.how,
-                    count: it.count,
-                    ordinal: Some(it.ordinal),
-                });
-            }
-            implied.extend(facts.implied.iter().map(|(name, count)| (name.as_str(), *count)));
+        let (source, ordinal, definition) = (source.clone(), *ordinal, *definition);
+        if definition == Definition::Module
+            && let Some(facts) = source.facts(ordinal)
+        {
+            self.symbols[id].instructions = facts.instructions;
+            self.symbols[id].calls_indirectly = facts.calls_indirectly;
+            self.symbols[id].edges = self.edges_of_definition(id, &source, facts)?;
+        } else if definition == Definition::Missing
+            && let Some(name) = self.rules().implied_by(&source.global(ordinal).name)
+            && let Some(to) = self.find(name, None, true)?
+        {
+            self.symbols[id].edges = vec![Edge { to, how: Use::Call, count: 1, via: Via::Other }];
         }
-        for (name, count) in implied {
-            edges.extend(self.find(name, None, true)?.map(|to| Edge { to, how: Use::Call, count, ordinal: None }));
-        }
-        self.symbols[id].edges = edges;
         Ok(())
+    }
+
+    fn edges_of_definition(&mut self, id: SymbolId, source: &Arc<Source>, facts: &Facts) -> Result<Vec<Edge>> {
+        let mut edges = Vec::new();
+        // An alias stays with its own module's variable, even if another definition takes that one's name.
+        let is_alias = self.symbols[id].is(GlobalKind::Alias);
+        for reference in &facts.references {
+            let ordinal = reference.ordinal;
+            let to = if is_alias { self.define(source, ordinal) } else { self.bind(source, ordinal)? };
+            edges.push(Edge { to, how: reference.how, count: reference.count, via: Via::Global(ordinal) });
+        }
+        for &ordinal in &facts.in_metadata {
+            let to = self.bind(source, ordinal)?;
+            self.symbols[to].is_pinned = true;
+            self.symbols[id].is_pinned = true;
+        }
+        if let Some(assembly) = &facts.assembly {
+            let named = self.named_by(assembly, source)?;
+            edges.extend(named.into_iter().map(|to| Edge { to, how: Use::Address, count: 1, via: Via::Other }));
+        }
+        for (call, position) in facts.math_calls.iter().zip(0..) {
+            if call.is_optional && !self.forbids_approximation {
+                continue;
+            }
+            let found = match self.find(&call.name, None, true)? {
+                Some(found) => Some(found),
+                None => self.find_in_libraries(&call.name)?,
+            };
+            edges.extend(found.map(|to| Edge { to, how: Use::Call, count: call.count, via: Via::Math(position) }));
+        }
+        Ok(edges)
+    }
+
+    /// Reaches and pins what some assembly of a module names.
+    pub fn named_by(&mut self, assembly: &Assembly, source: &Arc<Source>) -> Result<Vec<SymbolId>> {
+        let mut named = Vec::new();
+        for name in assembly.imports() {
+            // A private symbol has this prefix in ELF.
+            let found = match source.summary.used_locals.get(name.strip_prefix(".L").unwrap_or(name)) {
+                Some(&ordinal) => Some(self.define(source, ordinal)),
+                None if self.resolution.winners.contains_key(name) => self.find(name, None, false)?,
+                None => None,
+            };
+            if let Some(id) = found.filter(|&id| self.symbols[id].definition == Definition::Module) {
+                self.symbols[id].is_named_by_assembly = true;
+                self.symbols[id].is_pinned = true;
+                named.push(id);
+            }
+        }
+        Ok(named)
+    }
+
+    /// A user's own math function may be written with the very intrinsic that it stands in for. This gives the
+    /// intrinsics inside such a function the library's, or else it would call itself.
+    pub fn keep_math_from_recursing(&mut self) -> Result<()> {
+        let is_own =
+            |edge: &&Edge| matches!(edge.via, Via::Math(_)) && !self.symbols[edge.to].source.summary.is_library;
+        let mut own: Vec<_> = self.symbols.iter().flat_map(|it| &it.edges).filter(is_own).map(|edge| edge.to).collect();
+        own.sort_unstable();
+        own.dedup();
+        for function in own {
+            let (mut pending, mut seen) = (vec![function], FxHashSet::from_iter([function]));
+            while let Some(id) = pending.pop() {
+                for position in 0..self.symbols[id].edges.len() {
+                    let edge = self.symbols[id].edges[position];
+                    if edge.to == function && matches!(edge.via, Via::Math(_)) {
+                        self.symbols[id].edges[position].to = self.library_twin(function)?;
+                    } else if seen.insert(edge.to) {
+                        pending.push(edge.to);
+                    }
+                }
+            }
+        }
+        self.follow()
+    }
+
+    fn library_twin(&mut self, function: SymbolId) -> Result<SymbolId> {
+        let (name, described) = (self.symbols[function].info().name.clone(), self.symbols[function].describe());
+        self.find_in_libraries(&name)?.ok_or_else(|| {
+            let cause = "uses the intrinsic that it stands in for, and no device library has another";
+            ErrorKind::Undefined.error(format!("{described} {cause}"))
+        })
+    }
+
+    /// A device library's definition, whatever the users define.
+    fn find_in_libraries(&mut self, name: &str) -> Result<Option<SymbolId>> {
+        let mut given = self.resolution.candidates.iter().filter_map(Candidate::module);
+        let library = match given.find(|it| it.summary.is_library && it.summary.definitions.contains_key(name)) {
+            Some(library) => Some(library.clone()),
+            None => self.toolbox.libraries.defining(self.vendor, name, &self.toolbox.workspaces)?,
+        };
+        Ok(library.map(|library| self.define(&library, library.summary.definitions[name])))
     }
 
     /// The symbol that a module's global stands for.
     pub fn bind(&mut self, source: &Arc<Source>, ordinal: u32) -> Result<SymbolId> {
-        let global = source.global(ordinal);
+        let (global, rules) = (source.global(ordinal), self.rules());
         if global.is_local() {
             return Ok(self.define(source, ordinal));
         }
         let is_weak = global.linkage == Linkage::ExternalWeak;
-        let id = match self.find(&global.name, Some(source), global.kind == GlobalKind::Function && !is_weak)? {
+        // A weak reference pulls nothing out of an archive, but the device libraries are always there.
+        let search = global.kind == GlobalKind::Function
+            && (!is_weak || rules.library_prefixes().iter().any(|prefix| global.name.starts_with(prefix)));
+        let id = match self.find(&global.name, Some(source), search)? {
             Some(id) => id,
             None => {
-                let in_object =
-                    self.resolution.winners.get(&global.name).map(|it| &self.resolution.candidates[it.candidate]);
-                let definition = if matches!(in_object, Some(Candidate::Object(..))) {
-                    Definition::Object
-                } else {
-                    Definition::Null
+                let winner = self.resolution.winners.get(&global.name);
+                let definition = match winner.map(|winner| &self.resolution.candidates[winner.candidate]) {
+                    Some(Candidate::Object(..)) => Definition::Object,
+                    None if rules.is_defined_late(&global.name) => Definition::Object,
+                    _ => Definition::Null,
                 };
                 let id = self.push(source, ordinal, definition);
+                self.symbols[id].alignment = winner.map_or(0, |winner| winner.alignment);
                 self.by_name.insert(global.name.clone(), id);
                 id
             }
@@ -100,6 +201,12 @@ impl<'a> Reach<'a> {
         let symbol = &mut self.symbols[id];
         if symbol.definition == Definition::Null && !is_weak {
             symbol.definition = Definition::Missing;
+        }
+        symbol.address_matters |= !global.unnamed_address;
+        symbol.must_be_in_image |= !global.has_default_visibility;
+        // Dynamic shared memory has only declarations.
+        if symbol.definition != Definition::Module {
+            symbol.alignment = symbol.alignment.max(global.alignment);
         }
         let class = |kind| match kind {
             GlobalKind::Function => "a function",
@@ -146,9 +253,11 @@ impl<'a> Reach<'a> {
             None if search && rules.may_define(name) => installed()?,
             None => None,
         };
-        let Some(source) = source else { return Ok(None) };
-        let ordinal =
-            *source.summary.definitions.get(name).ok_or_else(|| Error::input(&source.name, "lost a symbol"))?;
+        // Assembly may define the name, or take it from a weak definition.
+        let Some(source) = source.filter(|_| winner.is_none_or(|winner| winner.ordinal.is_some())) else {
+            return Ok(None);
+        };
+        let Some(&ordinal) = source.summary.definitions.get(name) else { return Ok(None) };
         let id = self.define(&source, ordinal);
         self.symbols[id].alignment = winner.map_or(0, |winner| winner.alignment);
         self.by_name.insert(source.global(ordinal).name.clone(), id);
@@ -157,25 +266,30 @@ impl<'a> Reach<'a> {
 
     /// The symbol for one module's own definition.
     pub fn define(&mut self, source: &Arc<Source>, ordinal: u32) -> SymbolId {
-        let ordinal = source.global(ordinal).alias_of.unwrap_or(ordinal);
-        if let Some(&id) = self.by_place.get(&(source.id, ordinal)) {
-            return id;
-        }
-        let id = self.push(source, ordinal, Definition::Module);
-        self.by_place.insert((source.id, ordinal), id);
+        let global = source.global(ordinal);
+        let place = (source.id, global.alias_of.unwrap_or(ordinal));
+        let id = match self.by_place.get(&place) {
+            Some(&id) => id,
+            None => self.push(source, place.1, Definition::Module),
+        };
+        self.by_place.insert(place, id);
+        self.symbols[id].address_matters |= !global.unnamed_address;
         id
     }
 
     fn push(&mut self, source: &Arc<Source>, ordinal: u32, definition: Definition) -> SymbolId {
-        let (source, edges) = (source.clone(), Vec::new());
         self.symbols.push(Symbol {
-            source,
+            source: source.clone(),
             definition,
-            edges,
+            edges: Vec::new(),
             instructions: 0,
             calls_indirectly: false,
-            ordinal,
+            address_matters: !source.global(ordinal).unnamed_address,
+            is_pinned: false,
+            is_named_by_assembly: false,
+            must_be_in_image: false,
             alignment: 0,
+            ordinal,
         });
         self.symbols.len() - 1
     }

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use offload_llvm::Linkage;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Error, Object, ObjectSymbols, Result, Source};
+use crate::{Error, GlobalKind, Object, ObjectSymbols, Result, Source};
 
 /// A module or an object that could take part.
 pub(crate) enum Candidate {
@@ -18,8 +18,8 @@ pub(crate) enum Candidate {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Winner {
     pub candidate: usize,
-    /// Meaningless in an object.
-    pub ordinal: u32,
+    /// `None` in an object or in assembly.
+    pub ordinal: Option<u32>,
     /// The strictest that any definition asked for.
     pub alignment: u32,
     strength: Strength,
@@ -61,6 +61,7 @@ pub(crate) struct Resolution {
     /// For each name, the first archive member that defines it, generic ones last, or else the first device library.
     pub on_offer: FxHashMap<Arc<str>, usize>,
     pub extractions: Vec<Extraction>,
+    /// For each name, the candidate whose comdat group is linked.
     comdats: FxHashMap<String, usize>,
 }
 
@@ -80,17 +81,17 @@ impl Candidate {
         self.module().is_some_and(|source| source.summary.is_library)
     }
 
+    fn is_generic(&self) -> bool {
+        self.module().is_some_and(|source| source.summary.is_generic)
+    }
+
     pub fn defined_names(&self) -> Vec<Arc<str>> {
         match self {
             Self::Module(source) => {
                 let is_real = |ordinal: u32| source.global(ordinal).linkage != Linkage::AvailableExternally;
-                source
-                    .summary
-                    .definitions
-                    .iter()
-                    .filter(|(_, it)| is_real(**it))
-                    .map(|(name, _)| name.clone())
-                    .collect()
+                let in_ir = source.summary.definitions.iter().filter(|(_, ordinal)| is_real(**ordinal));
+                let in_assembly = source.summary.assembly.exports().map(|(name, _)| name);
+                in_ir.map(|(name, _)| name).chain(in_assembly).cloned().collect()
             }
             Self::Object(_, symbols) => {
                 let common = symbols.common.iter().map(|(name, ..)| name);
@@ -104,7 +105,9 @@ impl Candidate {
             Self::Module(source) => (source.summary.globals.iter())
                 .filter(|it| it.linkage == Linkage::AvailableExternally || !it.is_definition)
                 .filter(|it| it.linkage != Linkage::ExternalWeak)
-                .map(|it| it.name.clone())
+                .map(|it| &it.name)
+                .chain(source.summary.assembly.imports())
+                .cloned()
                 .collect(),
             Self::Object(_, symbols) => symbols.undefined.iter().map(|name| name.as_str().into()).collect(),
         }
@@ -118,7 +121,7 @@ impl Resolution {
         let mut this = Self { candidates, ..Self::default() };
         let (libraries, users): (Vec<_>, Vec<_>) = (0..on_need.len()).partition(|&it| this.candidates[it].is_library());
         let (lazy, eager): (Vec<_>, Vec<_>) = users.into_iter().partition(|&index| on_need[index]);
-        let is_generic = |&index: &usize| this.candidates[index].module().is_some_and(|it| it.summary.is_generic);
+        let is_generic = |&index: &usize| this.candidates[index].is_generic();
         let (generic, native): (Vec<_>, Vec<_>) = lazy.iter().copied().partition(is_generic);
         for &index in native.iter().chain(&generic).chain(&libraries) {
             for name in this.candidates[index].defined_names() {
@@ -155,59 +158,75 @@ impl Resolution {
         Ok(this)
     }
 
-    /// An object needs whatever a module has won, though its reference is weak or it has a weak definition itself.
+    /// An object needs whatever a module has won, though its reference is weak or it has a definition that lost.
     fn point_objects_at_modules(&mut self) {
         let is_module: Vec<_> = self.candidates.iter().map(|candidate| candidate.module().is_some()).collect();
         let is_in_module = |name: &&String| self.winners.get(name.as_str()).is_some_and(|it| is_module[it.candidate]);
         for candidate in &mut self.candidates {
-            if let Candidate::Object(_, ObjectSymbols { weak, common, weak_undefined, undefined, .. }) = candidate {
-                let common = common.iter().map(|(name, ..)| name);
-                undefined.extend(weak.iter().chain(common).chain(&*weak_undefined).filter(is_in_module).cloned());
+            let Candidate::Object(_, symbols) = candidate else { continue };
+            let common = symbols.common.iter().map(|(name, ..)| name);
+            let mentioned = symbols.strong.iter().chain(&symbols.weak).chain(common).chain(&symbols.weak_undefined);
+            symbols.undefined.extend(mentioned.filter(is_in_module).cloned());
+        }
+    }
+
+    /// Each name that a candidate defines, as it would stand if it won.
+    fn definitions_of(&mut self, candidate: usize) -> Vec<(Arc<str>, Winner)> {
+        let (candidates, native) = (&self.candidates, !self.candidates[candidate].is_generic());
+        // Of the groups with one name only the first counts, but code for one target beats generic code here too.
+        let mut keeps_group = |group: &String| {
+            let holder = self.comdats.entry(group.clone()).or_insert(candidate);
+            if native && candidates[*holder].is_generic() {
+                *holder = candidate;
+            }
+            *holder == candidate
+        };
+        let weak_or_strong = |is_weak| if is_weak { Strength::Weak { native } } else { Strength::Strong { native } };
+        let mut definitions = Vec::new();
+        let mut define = |name: Arc<str>, ordinal, alignment, strength| {
+            definitions.push((name, Winner { candidate, ordinal, alignment, strength }));
+        };
+        match &candidates[candidate] {
+            Candidate::Object(_, symbols) => {
+                let lost_groups = symbols.groups.iter().filter(|(signature, _)| !keeps_group(signature));
+                let lost: FxHashSet<_> = lost_groups.flat_map(|(_, names)| names).collect();
+                for (names, is_weak) in [(&symbols.strong, false), (&symbols.weak, true)] {
+                    for name in names.iter().filter(|name| !lost.contains(name)) {
+                        define(name.as_str().into(), None, 0, weak_or_strong(is_weak));
+                    }
+                }
+                for (name, bytes, alignment) in &symbols.common {
+                    define(name.as_str().into(), None, *alignment, Strength::Common { bytes: *bytes });
+                }
+            }
+            Candidate::Module(source) => {
+                for (global, ordinal) in source.summary.globals.iter().zip(0..).filter(|(it, _)| it.is_definition) {
+                    let lost_its_group = global.comdat.as_ref().is_some_and(|group| !keeps_group(group));
+                    let is_mutable = global.kind == GlobalKind::Variable && !global.read_only;
+                    let strength = match global.linkage {
+                        _ if global.is_local() => continue,
+                        _ if lost_its_group => Strength::Borrowed,
+                        // A copy would not see what is written to the real one.
+                        Linkage::AvailableExternally if is_mutable => continue,
+                        Linkage::AvailableExternally => Strength::Borrowed,
+                        Linkage::Common => Strength::Common { bytes: global.bytes },
+                        linkage => weak_or_strong(matches!(linkage, Linkage::LinkOnce | Linkage::Weak)),
+                    };
+                    define(global.name.clone(), Some(ordinal), global.alignment, strength);
+                }
+                for (name, is_weak) in source.summary.assembly.exports() {
+                    define(name.clone(), None, 0, weak_or_strong(is_weak));
+                }
             }
         }
+        definitions
     }
 
     /// Adds a candidate's definitions, and returns the duplicates among them.
     fn include(&mut self, candidate: usize) -> Vec<Error> {
         self.included.push(candidate);
-        let mut definitions = Vec::new();
-        let mut define = |name: Arc<str>, ordinal, alignment, strength| {
-            definitions.push((name, Winner { candidate, ordinal, alignment, strength }));
-        };
-        match &self.candidates[candidate] {
-            Candidate::Object(_, symbols) => {
-                let lists = [
-                    (&symbols.strong, Strength::Strong { native: true }),
-                    (&symbols.weak, Strength::Weak { native: true }),
-                ];
-                for (names, strength) in lists {
-                    names.iter().for_each(|name| define(name.as_str().into(), 0, 0, strength));
-                }
-                for (name, bytes, alignment) in &symbols.common {
-                    define(name.as_str().into(), 0, *alignment, Strength::Common { bytes: *bytes });
-                }
-            }
-            Candidate::Module(source) => {
-                let native = !source.summary.is_generic;
-                for (global, ordinal) in source.summary.globals.iter().zip(0..) {
-                    // Of the groups with one name only the first counts.
-                    let lost_its_group =
-                        |group: &String| *self.comdats.entry(group.clone()).or_insert(candidate) != candidate;
-                    let strength = match global.linkage {
-                        _ if !global.is_definition || global.is_local() => continue,
-                        _ if global.comdat.as_ref().is_some_and(lost_its_group) => Strength::Borrowed,
-                        Linkage::AvailableExternally => Strength::Borrowed,
-                        Linkage::LinkOnce | Linkage::Weak => Strength::Weak { native },
-                        Linkage::Common => Strength::Common { bytes: global.bytes },
-                        _ => Strength::Strong { native },
-                    };
-                    define(global.name.clone(), ordinal, global.alignment, strength);
-                }
-            }
-        }
-
         let mut duplicates = Vec::new();
-        for (name, new) in definitions {
+        for (name, new) in self.definitions_of(candidate) {
             let old = self.winners.entry(name.clone()).or_insert(new);
             if *old != new && old.strength == new.strength && matches!(new.strength, Strength::Strong { .. }) {
                 let [first, second] = [old.candidate, candidate].map(|index| self.candidates[index].name());
@@ -226,10 +245,23 @@ impl Resolution {
         self.included.iter().filter_map(|&index| Some((index, self.candidates[index].module()?)))
     }
 
+    /// The compiled objects that take part.
+    pub fn objects(&self) -> impl Iterator<Item = (&Object, &ObjectSymbols)> {
+        self.included.iter().filter_map(|&index| match &self.candidates[index] {
+            Candidate::Object(object, symbols) => Some((object, symbols)),
+            Candidate::Module(_) => None,
+        })
+    }
+
+    /// The comdat groups that are taken from modules, so that no object's may be linked as well.
+    pub fn groups_in_modules(&self) -> impl Iterator<Item = &String> {
+        self.comdats.iter().filter(|(_, holder)| self.candidates[**holder].module().is_some()).map(|(name, _)| name)
+    }
+
     /// Whether a module's definition is the one that is linked.
     pub fn wins(&self, candidate: usize, source: &Source, ordinal: u32) -> bool {
         let global = source.global(ordinal);
-        let is_this = |winner: &Winner| (winner.candidate, winner.ordinal) == (candidate, ordinal);
+        let is_this = |winner: &Winner| (winner.candidate, winner.ordinal) == (candidate, Some(ordinal));
         let group_stays =
             global.comdat.as_ref().and_then(|group| self.comdats.get(group)).is_none_or(|&it| it == candidate);
         if global.is_local() { group_stays } else { self.winners.get(&global.name).is_some_and(is_this) }

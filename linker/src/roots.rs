@@ -10,7 +10,7 @@ use crate::reach::Reach;
 use crate::resolve::{Candidate, Resolution};
 use crate::{
     Definition, Error, ErrorKind, Export, GlobalKind, Linked, Options, Result, Settings, Source, Structor, Symbol,
-    Toolbox, Use, vendor,
+    Toolbox, Use, pins, sections, vendor,
 };
 
 /// A kernel's name, and the definition behind it.
@@ -44,6 +44,14 @@ pub(crate) fn kernels(resolution: &Resolution) -> Result<Vec<KernelPlace<'_>>> {
     Ok(kernels)
 }
 
+/// The names of all kernels, those of compiled objects too.
+pub(crate) fn kernel_names(resolution: &Resolution) -> Result<Vec<String>> {
+    let in_bitcode = kernels(resolution)?.into_iter().map(|(name, ..)| name.to_string());
+    let in_objects = resolution.objects().flat_map(|(_, symbols)| symbols.kernels.iter().cloned());
+    let mut seen = FxHashSet::default();
+    Ok(in_bitcode.chain(in_objects).filter(|name| seen.insert(name.clone())).collect())
+}
+
 /// Builds the graph of all that the roots reach.
 pub(crate) fn reach(
     resolution: Resolution,
@@ -52,10 +60,7 @@ pub(crate) fn reach(
     toolbox: &Toolbox,
 ) -> Result<Linked> {
     let vendor = settings.target.vendor();
-    let objects = resolution.included.iter().filter_map(|&index| match &resolution.candidates[index] {
-        Candidate::Object(object, _) => Some(object.clone()),
-        Candidate::Module(_) => None,
-    });
+    let stated_flushing = resolution.modules().filter_map(|(_, source)| source.summary.reflect_ftz);
     let mut linked = Linked {
         settings,
         symbols: Vec::new(),
@@ -63,54 +68,99 @@ pub(crate) fn reach(
         exports: Vec::new(),
         structors: Vec::new(),
         kept: Vec::new(),
+        assembly: Default::default(),
+        groups: Default::default(),
         modules: resolution.modules().map(|(_, source)| source.clone()).collect(),
-        objects: objects.collect(),
+        objects: resolution.objects().map(|(object, _)| object.clone()).collect(),
+        object_kernels: resolution.objects().flat_map(|(_, symbols)| symbols.kernels.iter().cloned()).collect(),
+        object_variables: resolution.objects().flat_map(|(_, symbols)| symbols.variables.iter().cloned()).collect(),
+        reflects_flushing: stated_flushing.min() == Some(true),
         extractions: resolution.extractions.clone(),
         is_complete: options.kernels.is_empty(),
     };
     let (mut reach, all) = (Reach::new(&resolution, toolbox, vendor), kernels(&resolution)?);
+    reach.forbids_approximation = options.numerics.fast_math == Some(false);
+    if !linked.objects.is_empty() {
+        linked.groups = resolution.groups_in_modules().cloned().collect();
+    }
     let export = |reach: &mut Reach, &(name, source, ordinal): &KernelPlace| Export {
         name: name.clone(),
         symbol: reach.define(source, ordinal),
     };
 
     if !linked.is_complete {
-        let names: FxHashSet<_> = all.iter().map(|(name, ..)| &***name).collect();
-        Error::gather(
-            options
-                .kernels
-                .iter()
-                .filter(|it| !names.contains(it.as_str()))
-                .map(|it| Err::<(), _>(no_kernel(it, &all))),
-        )?;
+        let in_objects = linked.object_kernels.iter().map(String::as_str);
+        let names: Vec<_> = all.iter().map(|(name, ..)| &***name).chain(in_objects).collect();
+        let known: FxHashSet<_> = names.iter().copied().collect();
+        let unknown = options.kernels.iter().filter(|wanted| !known.contains(wanted.as_str()));
+        Error::gather(unknown.map(|wanted| Err::<(), _>(no_kernel(wanted, &names))))?;
         let wanted: FxHashSet<_> = options.kernels.iter().map(String::as_str).collect();
         linked.kernels =
             all.iter().filter(|(name, ..)| wanted.contains(&***name)).map(|it| export(&mut reach, it)).collect();
         reach.follow()?;
         let binds_global = options.bindings.iter().any(|it| matches!(it, crate::Binding::Global { .. }));
-        linked.is_complete =
-            binds_global || !linked.objects.is_empty() || reach.symbols.iter().any(|it| may_share(it, &reach.symbols));
+        linked.is_complete = binds_global
+            || !linked.objects.is_empty()
+            || linked.modules.iter().any(|source| has_contents_for_any_image(source))
+            || reach.symbols.iter().any(|symbol| may_share(symbol, &reach.symbols));
     }
     if linked.is_complete {
         linked.kernels = all.iter().map(|kernel| export(&mut reach, kernel)).collect();
         add_other_roots(&mut linked, &mut reach, &resolution, options)?;
         reach.follow()?;
+        linked.kept.extend(sections::reach_members(&mut reach, &resolution)?);
     }
-    Ok(Linked { symbols: reach.symbols, ..linked })
+    reach.keep_math_from_recursing()?;
+    linked.symbols = reach.symbols;
+    export_link_once_variables(&mut linked, &resolution);
+
+    let named = (0..linked.symbols.len()).filter(|&id| linked.symbols[id].is_named_by_assembly);
+    let mut seen = FxHashSet::default();
+    let kept = linked.kept.iter().copied().chain(named);
+    linked.kept = kept.filter(|&id| !linked.symbols[id].is(GlobalKind::Kernel) && seen.insert(id)).collect();
+    pins::pin(&mut linked, options);
+    Ok(linked)
 }
 
-/// Whether a symbol could tie a kernel to others: through a variable, or through the address of a function.
+/// Whether a module has assembly, or data in a section of its own, which no kernel need refer to.
+fn has_contents_for_any_image(source: &Source) -> bool {
+    let summary = &source.summary;
+    summary.has_assembly || summary.used.iter().any(|&ordinal| source.global(ordinal).section.is_some())
+}
+
+/// Whether a symbol could tie a kernel to others: through a variable, an address, or what the IR does not show.
 fn may_share(symbol: &Symbol, symbols: &[Symbol]) -> bool {
     let ties = |edge: &crate::Edge| {
         let (to, info) = (&symbols[edge.to], symbols[edge.to].info());
         match info.kind {
-            _ if to.definition != Definition::Module => false,
+            _ if to.definition != Definition::Module => sections::bounded_by(&info.name).is_some(),
             GlobalKind::BlockVariable => false,
-            GlobalKind::Variable => !info.read_only || info.host_written,
+            GlobalKind::Variable => {
+                !info.read_only || info.host_written || edge.how == Use::Address && to.address_matters
+            }
             _ => edge.how != Use::Call,
         }
     };
-    symbol.calls_indirectly || symbol.edges.iter().any(ties)
+    symbol.calls_indirectly
+        || symbol.is_pinned
+        || symbol.inline_assembly().is_some_and(|assembly| assembly.effects.defines)
+        || symbol.edges.iter().any(ties)
+}
+
+/// A link-once variable is no root, but once it is used, the host can name it unless it is hidden.
+fn export_link_once_variables(linked: &mut Linked, resolution: &Resolution) {
+    let rules = vendor::of(linked.settings.target.vendor());
+    let exported: FxHashSet<_> = linked.exports.iter().map(|export| export.name.clone()).collect();
+    for (id, symbol) in linked.symbols.iter().enumerate().filter(|(_, symbol)| symbol.is(GlobalKind::Variable)) {
+        let info = symbol.info();
+        let is_winner = resolution.winners.get(&info.name).is_some_and(|winner| {
+            resolution.candidates[winner.candidate].module().is_some_and(|source| source.id == symbol.source.id)
+        });
+        let is_visible = info.linkage == Linkage::LinkOnce && !info.is_hidden && !info.is_dispensable;
+        if is_visible && is_winner && !exported.contains(&info.name) && !rules.is_control(&info.name) {
+            linked.exports.push(Export { name: info.name.clone(), symbol: id });
+        }
+    }
 }
 
 /// The symbols that the user asks to export, by their own or their demangled names.
@@ -158,13 +208,13 @@ fn add_other_roots(linked: &mut Linked, reach: &mut Reach, resolution: &Resoluti
         let used: FxHashSet<_> = source.summary.used.iter().collect();
         for (global, ordinal) in source.summary.globals.iter().zip(0..).filter(|(it, _)| it.is_definition) {
             let is_root = match global.kind {
-                _ if global.is_local() => {
-                    linked.kept.extend(
-                        (source.summary.has_assembly && used.contains(&ordinal)).then(|| reach.define(source, ordinal)),
-                    );
+                GlobalKind::Kernel => false,
+                _ if global.is_local() || global.kind == GlobalKind::BlockVariable => {
+                    if used.contains(&ordinal) && resolution.wins(candidate, source, ordinal) {
+                        linked.kept.push(reach.define(source, ordinal));
+                    }
                     false
                 }
-                GlobalKind::Kernel | GlobalKind::BlockVariable => false,
                 _ if used.contains(&ordinal) || requested.has(&global.name) => true,
                 GlobalKind::Function => false,
                 // The compiler's own tables are link-once, and so is a variable template that the host never names.
@@ -172,6 +222,7 @@ fn add_other_roots(linked: &mut Linked, reach: &mut Reach, resolution: &Resoluti
             };
             names.extend((is_root && !rules.is_control(&global.name)).then(|| global.name.clone()));
         }
+        reach.named_by(&source.summary.assembly, source)?;
         for it in &source.summary.structors {
             if it.key.is_none_or(|key| resolution.wins(candidate, source, key)) {
                 linked.structors.push(Structor {
@@ -193,12 +244,12 @@ fn add_other_roots(linked: &mut Linked, reach: &mut Reach, resolution: &Resoluti
     Ok(())
 }
 
-fn no_kernel(wanted: &str, kernels: &[KernelPlace]) -> Error {
+fn no_kernel(wanted: &str, kernels: &[&str]) -> Error {
     let similar: Vec<_> =
-        kernels.iter().filter(|(name, ..)| demangle(name).contains(wanted) || name.contains(wanted)).collect();
+        kernels.iter().filter(|name| demangle(name).contains(wanted) || name.contains(wanted)).collect();
     let (label, listed) =
         if similar.is_empty() { ("the kernels are", kernels.iter().collect()) } else { ("did you mean", similar) };
-    let mut names: Vec<_> = listed.iter().take(10).map(|(name, ..)| name.to_string()).collect();
+    let mut names: Vec<_> = listed.iter().take(10).map(|name| name.to_string()).collect();
     names.extend((listed.len() > 10).then(|| format!("and {} more", listed.len() - 10)));
     ErrorKind::Options.error(match names.is_empty() {
         true => format!("there is no kernel {wanted}, nor any other"),

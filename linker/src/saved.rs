@@ -102,18 +102,24 @@ impl Program {
         let tuned: FxHashSet<_> = native.flat_map(|(candidate, _)| candidate.defined_names()).collect();
 
         // Bitcode lists names that its context has seen, so each module gets a new one, for the same bytes every time.
-        let prepare = |(candidate, on_need): &(Candidate, bool)| {
+        let prepare = |(candidate, on_need): (Candidate, bool)| match candidate {
+            Candidate::Module(source) if source.summary.needs_lift => {
+                let bitcode = lift_and_simplify(&source, options, &tuned, &mut Workspaces::default().take())?;
+                let lifted = Unread::new(source.name.clone(), bitcode.into(), Role::User);
+                Ok((Candidate::Module(lifted.read(&toolbox.workspaces, &BTreeMap::new())?), on_need))
+            }
+            _ => Ok((candidate, on_need)),
+        };
+        let own = Error::gather(own.into_par_iter().map(prepare).collect::<Vec<_>>())?;
+        let mut members = Vec::new();
+        for (candidate, on_need) in &own {
             let (kind, data) = match candidate {
-                Candidate::Module(source) if source.summary.needs_lift => (
-                    SavedKind::Module,
-                    lift_and_simplify(source, options, &tuned, &mut Workspaces::default().take())?.into(),
-                ),
                 Candidate::Module(source) => (SavedKind::Module, source.bitcode.clone()),
                 Candidate::Object(object, _) => (SavedKind::Object, object.bytes.clone()),
             };
-            Ok((candidate.name().to_owned(), kind, *on_need, data))
-        };
-        let mut members = Error::gather(own.par_iter().map(prepare).collect::<Vec<_>>())?;
+            members.push((candidate.name().to_owned(), kind, *on_need, data));
+        }
+        // Simplifying may have made math calls of its own, so the libraries' parts are chosen after it.
         for (source, ordinals) in library_parts(&own, libraries, &resolution, vendor, toolbox)? {
             let part = copy_module(&source, &ordinals, &mut Workspaces::default().take())?;
             members.push((source.name.clone(), SavedKind::Library, true, part.to_bitcode().into()));
@@ -145,16 +151,21 @@ fn library_parts(
     let mut reach = Reach::new(&only_libraries, toolbox, vendor);
     let rules = crate::vendor::of(vendor);
     for source in own.iter().filter_map(|(candidate, _)| candidate.module()) {
-        let mut names = Vec::new();
+        let (mut names, mut optional) = (Vec::new(), Vec::new());
         for (global, ordinal) in
             source.summary.globals.iter().zip(0..).filter(|(it, _)| it.kind != GlobalKind::Variable)
         {
-            match global.is_definition {
-                true => names.extend(
-                    source.scan(ordinal, &mut toolbox.workspaces.take())?.implied.iter().map(|it| it.0.as_str()),
-                ),
-                false => names.push(rules.implied_by(&global.name).unwrap_or(&global.name)),
+            if !global.is_definition {
+                names.push(rules.implied_by(&global.name).unwrap_or(&global.name));
+                continue;
             }
+            for call in &source.scan(ordinal, &mut toolbox.workspaces.take())?.math_calls {
+                if call.is_optional { &mut optional } else { &mut names }.push(call.name.as_str());
+            }
+        }
+        // The options of a later link may ask for these.
+        for name in optional {
+            reach.find(name, None, true)?;
         }
         for name in names.into_iter().filter(|&name| !users.winners.contains_key(name)) {
             let found = reach.find(name, None, true)?;
@@ -217,7 +228,8 @@ fn copy_module(source: &Source, ordinals: &[u32], workspace: &mut Workspace) -> 
                 listed.filter_map(|it| Some((it.priority, copy(&it.function)?, it.key.as_ref().and_then(copy)))),
             );
         }
-        copier.list_used(source.summary.used.iter().filter_map(copy));
+        let used = source.summary.used.iter().filter_map(|ordinal| copies.get(ordinal).copied());
+        module.mark_used(&used.collect::<Vec<_>>());
         copier.copy_extras(source);
         Ok(())
     })?;

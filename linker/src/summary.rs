@@ -8,6 +8,7 @@ use offload_llvm::{Global, Linkage, Module, Value};
 use offload_targets::{Target, Vendor};
 use rustc_hash::{FxHashMap, FxHasher};
 
+use crate::assembly::Assembly;
 use crate::source::{FIXED_SPEC_CONSTANTS, Role};
 use crate::workspace::Opened;
 use crate::{Numerics, SHARED_SPACE, amdgpu, vendor};
@@ -38,13 +39,14 @@ pub struct Summary {
     pub has_debug_info: bool,
     /// Whether it has module-level assembly.
     pub has_assembly: bool,
+    pub(crate) assembly: Assembly,
     /// Whether it has formats for buffered printf.
     pub has_printf_formats: bool,
     /// What its user should know each time that it is linked.
     pub warnings: Vec<String>,
     pub(crate) printf_formats: Vec<String>,
-    /// Whether the module flag `nvvm-reflect-ftz` asks library code to flush denormals.
-    reflect_ftz: bool,
+    /// What the module flag `nvvm-reflect-ftz` says.
+    pub(crate) reflect_ftz: Option<bool>,
     /// The major version of the clang that wrote it.
     pub(crate) clang: Option<u32>,
     pub(crate) compiler_flags: Vec<String>,
@@ -52,12 +54,16 @@ pub struct Summary {
     pub(crate) built_for: BTreeSet<(String, String)>,
     pub(crate) code_object_version: Option<u32>,
     pub(crate) reads_hidden_arguments: bool,
+    /// Whether `__printf_alloc` may have been inlined, so that the stores of its formats' numbers cannot be found.
+    pub(crate) has_inlined_printf: bool,
     pub(crate) fixed_spec_constants: Vec<u32>,
     pub(crate) globals: Vec<GlobalInfo>,
     /// The ordinals of the definitions that other modules can name.
     pub(crate) definitions: FxHashMap<Arc<str>, u32>,
     /// What `llvm.used` and `llvm.compiler.used` list.
     pub(crate) used: Vec<u32>,
+    /// The local ones among them, which assembly may name.
+    pub(crate) used_locals: FxHashMap<Arc<str>, u32>,
     pub(crate) structors: Vec<Structor>,
 }
 
@@ -96,7 +102,13 @@ pub struct GlobalInfo {
     pub is_interposable: bool,
     /// Equal for kernels that run in the same floating-point and processor modes.
     pub modes: u64,
+    /// The section that it asks to be in.
+    pub section: Option<String>,
     pub(crate) linkage: Linkage,
+    pub(crate) is_hidden: bool,
+    pub(crate) has_default_visibility: bool,
+    /// Whether each module that needs it would have a copy that does as well, so that no image need export it.
+    pub(crate) is_dispensable: bool,
     pub(crate) is_definition: bool,
     pub(crate) alignment: u32,
     pub(crate) comdat: Option<String>,
@@ -131,7 +143,10 @@ impl GlobalInfo {
         let kernel = function.filter(|function| function.is_kernel());
         let bytes = variable.map_or(0, |variable| opened.module.size_of(variable.value_type()));
         // Such as HIP's `warpSize`, an object of an empty class. Clang says that the host may write any device variable.
-        let holds_nothing = bytes <= 1 && variable.is_some_and(|it| it.is_read_only() && it.has_undefined_value());
+        let holds_nothing = bytes <= 1
+            && variable.is_some_and(|it| it.is_read_only() && it.is_host_written() && it.has_undefined_value());
+        let read_only = variable.is_some_and(|variable| variable.is_read_only());
+        let unnamed_address = global.has_unnamed_address() || holds_nothing;
         let mut modes = FxHasher::default();
         if let Some(kernel) = kernel {
             vendor::of(vendor).modes(kernel).hash(&mut modes);
@@ -146,14 +161,19 @@ impl GlobalInfo {
                 _ => GlobalKind::Alias,
             },
             bytes,
-            read_only: variable.is_some_and(|variable| variable.is_read_only()),
+            read_only,
             host_written: variable.is_some_and(|variable| variable.is_host_written()) && !holds_nothing,
-            unnamed_address: global.has_unnamed_address(),
+            unnamed_address,
             noinline: function
                 .is_some_and(|function| ["noinline", "noreturn"].iter().any(|it| function.attributes().has(it))),
             is_interposable: global.is_interposable(),
             modes: modes.finish(),
+            section: object.as_alias().is_none().then(|| object.section()).flatten(),
             linkage: global.linkage(),
+            is_hidden: global.is_hidden(),
+            has_default_visibility: global.has_default_visibility(),
+            is_dispensable: !global.is_interposable()
+                && (unnamed_address || read_only && global.has_local_unnamed_address()),
             is_definition: !global.is_declaration(),
             alignment: variable.map_or(0, |variable| variable.alignment()),
             comdat: global.comdat(),
@@ -170,6 +190,10 @@ impl Summary {
             return Err("it has an ifunc, which no GPU loader resolves".into());
         }
         let globals: Vec<_> = opened.globals.iter().map(|&global| GlobalInfo::of(opened, global, vendor)).collect();
+        let is_unknown_list = |it: &&GlobalInfo| it.linkage == Linkage::Appending && !it.name.starts_with("llvm.");
+        if let Some(list) = globals.iter().find(is_unknown_list) {
+            return Err(format!("{} has appending linkage, which only LLVM's own lists can have", list.name));
+        }
         let definitions: FxHashMap<_, _> = (globals.iter().zip(0..))
             .filter(|(global, _)| global.is_definition && !global.is_local())
             .map(|(global, ordinal)| (global.name.clone(), ordinal))
@@ -202,6 +226,18 @@ impl Summary {
         };
         let formats = module.named_metadata(amdgpu::PRINTF_FORMATS).into_iter();
         let printf_formats: Vec<_> = formats.filter_map(|node| Some(node.metadata_string()?.into_owned())).collect();
+        let reads_hidden_arguments = module.function("llvm.amdgcn.implicitarg.ptr").is_some();
+        let has_inlined_printf = match module.function("__printf_alloc") {
+            Some(function) => !function.is_declaration() && saw_optimizer && !function.attributes().has("noinline"),
+            None => reads_hidden_arguments,
+        };
+        let mut assembly = Assembly::default();
+        assembly.read(&module.assembly(), vendor::of(vendor).comment_starts());
+        let used = listed("llvm.used").chain(listed("llvm.compiler.used")).filter_map(|entry| opened.ordinal(entry));
+        let used: Vec<_> =
+            used.filter(|&ordinal| !is_for_the_toolchain(&globals[ordinal as usize], is_generic)).collect();
+        let used_locals = used.iter().map(|&ordinal| (&globals[ordinal as usize], ordinal));
+        let used_locals = used_locals.filter(|(global, _)| global.is_local());
 
         Ok(Self {
             vendor,
@@ -209,24 +245,27 @@ impl Summary {
             is_generic,
             is_library,
             is_saved_library: role == Role::SavedLibrary,
-            is_optimized: clang.is_some() && saw_optimizer && !is_thin && !is_simplified && !needs_lift,
+            is_optimized: clang.is_some() && saw_optimizer && !is_thin && !is_generic,
             is_simplified,
             has_debug_info: !module.named_metadata("llvm.dbg.cu").is_empty(),
             has_assembly: !module.assembly().trim().is_empty(),
+            assembly,
             has_printf_formats: !printf_formats.is_empty(),
             warnings: text_flag(WARNINGS).unwrap_or_default().lines().map(str::to_owned).collect(),
             printf_formats,
-            reflect_ftz: number_flag("nvvm-reflect-ftz").is_some_and(|value| value != 0),
+            reflect_ftz: number_flag("nvvm-reflect-ftz").map(|value| value != 0),
             clang: clang.or(is_generic.then_some(22)),
             compiler_flags: compiler_flags(module, needs_lift),
             built_for: built_for.into_iter().map(|[cpu, features]| (cpu.into(), features.into())).collect(),
             // Clang wrote version 4 before it had the flag.
             code_object_version: version.map(|it| (it / 100) as u32).or(clang.filter(|&it| it < 15).map(|_| 4)),
-            reads_hidden_arguments: module.function("llvm.amdgcn.implicitarg.ptr").is_some(),
+            reads_hidden_arguments,
+            has_inlined_printf,
             fixed_spec_constants: (text_flag(FIXED_SPEC_CONSTANTS).unwrap_or_default().split(','))
                 .filter_map(|id| id.parse().ok())
                 .collect(),
-            used: listed("llvm.used").chain(listed("llvm.compiler.used")).filter_map(|it| opened.ordinal(it)).collect(),
+            used_locals: used_locals.map(|(global, ordinal)| (global.name.clone(), ordinal)).collect(),
+            used,
             structors: (STRUCTOR_LISTS.into_iter())
                 .flat_map(|list| listed(list).filter_map(move |entry| structor(list, entry)))
                 .collect(),
@@ -243,7 +282,7 @@ impl Summary {
         (!self.compiler_flags.is_empty()).then(|| last.map_or(0, level))
     }
 
-    /// The math options that it was compiled with, as far as its functions' attributes do not show them.
+    /// The math options that generic code was compiled with.
     pub fn numerics(&self) -> Numerics {
         let given = |names: &[&str]| {
             self.compiler_flags.iter().any(|flag| names.iter().any(|name| flag.starts_with(name))).then_some(true)
@@ -251,8 +290,7 @@ impl Summary {
         Numerics {
             fast_math: given(&["-ffast-math", "-funsafe-math-optimizations"]),
             finite_only: given(&["-ffast-math", "-ffinite-math-only"]).or(self.is_generic.then_some(false)),
-            flush_denormals: given(&["-fdenormal-fp-math-f32=preserve-sign", "-fgpu-flush-denormals-to-zero"])
-                .or(self.reflect_ftz.then_some(true)),
+            flush_denormals: given(&["-fdenormal-fp-math-f32=preserve-sign", "-fgpu-flush-denormals-to-zero"]),
             approx_sqrt: given(&["-fno-hip-fp32-correctly-rounded-divide-sqrt"]),
         }
     }
@@ -262,6 +300,12 @@ impl Summary {
         let named = self.built_for.iter().filter(|(processor, _)| !processor.is_empty());
         named.filter_map(|(processor, features)| vendor::of(self.vendor).stated_target(processor, features)).collect()
     }
+}
+
+/// Whether a used global has served once the link starts: clang's list of what to pull out of archives, or the
+/// command line and the copy of itself that generic code carries.
+fn is_for_the_toolchain(global: &GlobalInfo, is_generic: bool) -> bool {
+    global.name.starts_with("__clang_gpu_used_external") || is_generic && global.name.starts_with("llvm.")
 }
 
 /// Whose GPUs a module is for, and whether it is generic code.

@@ -3,7 +3,7 @@
 use offload_llvm::{Attribute, Function, Machine, Module};
 
 use crate::numerics::{DENORMAL, DENORMAL_F32};
-use crate::{Linked, Numerics, Options, Source, math, vendor};
+use crate::{Linked, Numerics, Options, Symbol, math, vendor};
 
 const FEATURES: &str = "target-features";
 
@@ -38,8 +38,9 @@ impl<'a> Upgrade<'a> {
         Self { linked, module, machine, options, processor, kernel_modes }
     }
 
-    pub fn function(&self, function: Function, source: &Source, ordinal: u32) {
-        let (context, settings, summary) = (self.module.context(), &self.linked.settings, &source.summary);
+    /// `math_function` gives the module's copy of a library function that stands in for one of its intrinsics.
+    pub fn function(&self, function: Function, symbol: &Symbol, math_function: &dyn Fn(&str) -> Option<Function>) {
+        let (context, settings, summary) = (self.module.context(), &self.linked.settings, &symbol.source.summary);
         let rules = vendor::of(settings.target.vendor());
         let mut added = vec![self.processor];
         if summary.is_library {
@@ -62,7 +63,7 @@ impl<'a> Upgrade<'a> {
         };
         function.attributes().edit(keeps, &added);
 
-        let has_math = source.facts(ordinal).is_some_and(|facts| !facts.implied.is_empty());
+        let has_math = symbol.facts().is_some_and(|facts| !facts.math_calls.is_empty());
         let overrides = !summary.is_library && self.options.numerics != Numerics::default();
         for instruction in function.instructions() {
             if overrides {
@@ -71,15 +72,17 @@ impl<'a> Upgrade<'a> {
             if let Some(call) = instruction.as_call() {
                 call.attributes().edit(|it| it.as_string().is_none_or(|(key, _)| !rules.is_stale(&key, false)), &[]);
             }
-            let replacements = if has_math { math::library_functions(summary, instruction) } else { Vec::new() };
+            let operation = if has_math { math::Operation::of(summary, instruction) } else { None };
+            let replacements = operation.map_or(Vec::new(), |operation| operation.library_functions());
             if !replacements.is_empty() {
-                math::replace(self.module, instruction, &replacements);
+                math::replace(self.module, instruction, &replacements, math_function);
             }
         }
     }
 
     /// What is left once every function is upgraded.
     pub fn finish(&self) {
+        math::expand_powers(self.module);
         math::expand_modf(self.module);
         // A declaration does not know its definition's convention, and LLVM takes a call in another for unreachable.
         for callee in self.module.definitions().filter(|function| !function.is_kernel()) {

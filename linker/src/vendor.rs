@@ -66,6 +66,21 @@ pub(crate) trait VendorRules: Sync {
         false
     }
 
+    /// Whether its images have sections, and so a linker that defines their bounds.
+    fn has_sections(&self) -> bool {
+        false
+    }
+
+    /// Whether the last step of the link defines a symbol, so that a weak reference to it is not null.
+    fn is_defined_late(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// What starts a comment in its assembly.
+    fn comment_starts(&self) -> &'static [&'static str] {
+        &["//"]
+    }
+
     /// A library function that code generation will call if `name` stays undefined.
     fn implied_by(&self, _name: &str) -> Option<&'static str> {
         None

@@ -169,6 +169,11 @@ impl Global {
         unsafe { LLVMSetUnnamedAddress(self.raw(), LLVMUnnamedAddr::LLVMNoUnnamedAddr) }
     }
 
+    /// Promises that no code depends on its address.
+    pub fn make_address_insignificant(self) {
+        unsafe { LLVMSetUnnamedAddress(self.raw(), LLVMUnnamedAddr::LLVMGlobalUnnamedAddr) }
+    }
+
     /// Gives a function or a variable the attributes, alignment, section and the like of another of its kind.
     pub fn copy_properties(self, from: Global) {
         unsafe { ffi::offload_copy_properties(self.raw(), from.raw()) }

@@ -24,6 +24,7 @@ mod instruction;
 mod machine;
 mod module;
 mod mover;
+mod references;
 mod types;
 mod value;
 

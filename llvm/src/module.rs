@@ -131,15 +131,12 @@ impl Module {
         variable
     }
 
-    /// Defines one of the lists that LLVM knows by name, such as `llvm.used`, unless it would be empty.
+    /// Defines one of the lists that LLVM knows by name, such as `llvm.global_ctors`, unless it would be empty.
     pub fn add_list(&self, name: &str, element: Type, entries: &[Value]) {
         if !entries.is_empty() {
             let list = self.add_variable(name, element.array(entries.len() as u64), 1);
             list.set_initializer(list.value_type().aggregate(entries));
             list.set_linkage(Linkage::Appending, Visibility::Default);
-            if name.ends_with("used") {
-                unsafe { LLVMSetSection(list.raw(), c"llvm.metadata".as_ptr()) }
-            }
         }
     }
 

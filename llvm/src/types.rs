@@ -134,7 +134,8 @@ impl Type {
         if is_vector { Type(unsafe { LLVMGetElementType(self.0) }) } else { self }
     }
 
-    pub(crate) fn is_sized(self) -> bool {
+    /// Whether it has a size, which a function or an opaque struct has not.
+    pub fn is_sized(self) -> bool {
         unsafe { LLVMTypeIsSized(self.0) != 0 }
     }
 

@@ -18,6 +18,10 @@ const MAX_CHOICES: usize = 32;
 /// So does one that takes more steps than this to work out.
 const MAX_STEPS: u32 = 256;
 
+/// The kernels that LLVM makes to run constructors and destructors, each with its list.
+const STRUCTOR_KERNELS: [(&str, &str); 2] =
+    [("amdgcn.device.init", "llvm.global_ctors"), ("amdgcn.device.fini", "llvm.global_dtors")];
+
 /// The attribute by which LLVM leaves an argument out.
 fn opt_out(argument: HiddenArg) -> Option<&'static str> {
     match argument {
@@ -31,11 +35,12 @@ fn opt_out(argument: HiddenArg) -> Option<&'static str> {
 }
 
 /// What each kernel reads. Its attributes are made to agree, as far as LLVM has attributes for that.
-/// `of_detached` is what the functions in other units and objects read.
+/// `of_detached` is what the functions in other units and objects read, and `of_objects` the latter alone.
 pub(super) fn declare(
     module: &Module,
     machine: &Machine,
     of_detached: &BTreeSet<HiddenArg>,
+    of_objects: &BTreeSet<HiddenArg>,
 ) -> Result<BTreeMap<String, Vec<HiddenArg>>, Error> {
     let (targets, mut inlined) = (indirect_targets(module), None);
     let declare = |kernel: Function| {
@@ -53,6 +58,10 @@ pub(super) fn declare(
         }
         if trail.may_call_detached {
             reads = of_detached.union(&reads.into_iter().collect()).copied().collect();
+        }
+        // The arrays of constructors and destructors have the objects' too.
+        if STRUCTOR_KERNELS.iter().any(|(name, _)| kernel.name() == *name) {
+            reads = of_objects.union(&reads.into_iter().collect()).copied().collect();
         }
         let unread = HiddenArg::ALL.into_iter().filter(|argument| !reads.contains(argument)).filter_map(opt_out);
         let is_denial = |key: &str| {
@@ -152,7 +161,7 @@ impl<'m> Trail<'m> {
     fn find_sources(&mut self, kernel: Function) {
         let mut queue = vec![kernel];
         // The kernels that LLVM makes for constructors call them through an array that the IR does not show.
-        for (name, list) in [("amdgcn.device.init", "llvm.global_ctors"), ("amdgcn.device.fini", "llvm.global_dtors")] {
+        for (name, list) in STRUCTOR_KERNELS {
             let entries = self.module.variable(list).filter(|_| kernel.name() == name).and_then(|it| it.initializer());
             queue.extend(
                 entries.into_iter().flat_map(Value::operands).filter_map(|it| it.operands().nth(1)?.as_function()),

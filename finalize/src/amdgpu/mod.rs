@@ -6,9 +6,13 @@ mod hidden_args;
 mod instructions;
 mod questions;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use offload_assemble::amdgpu as elf;
-use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
-use offload_llvm::{Builder, Function, Linkage, Module, Opcode, Visibility};
+use offload_linker::{
+    Definition, Error, ErrorKind, Export, GlobalKind, Linked, Object, ObjectSymbols, Result, Workspace,
+};
+use offload_llvm::{Builder, Function, Linkage, Module, Opcode, Variable, Visibility};
 use offload_report::ImageReport;
 use offload_targets::amdgpu::HiddenArg;
 use offload_targets::{Target, demangle};
@@ -72,12 +76,13 @@ impl Backend for Amdgpu {
         let (settings, machine) = (&compiler.linked.settings, compiler.linked.settings.machine(workspace));
         instructions::check(module, machine, settings.target)?;
         trap_where_kernels_cannot_run(module);
-        unit.takes_addresses = !indirect_targets(module).is_empty();
+        unit.takes_addresses = !indirect_targets(module).is_empty() || module.variables().any(has_identity);
+        unit.has_kept = module.variable("llvm.compiler.used").is_some();
         // A pointer may also come from a compiled object, whose code could read anything.
-        let of_objects = HiddenArg::ALL.into_iter().filter(|_| !compiler.linked.objects.is_empty());
-        let of_callees =
-            compiler.callees.into_iter().flat_map(|needs| &needs.hidden_args).copied().chain(of_objects).collect();
-        unit.hidden_args = hidden_args::declare(module, machine, &of_callees)?;
+        let of_objects: BTreeSet<_> =
+            HiddenArg::ALL.into_iter().filter(|_| !compiler.linked.objects.is_empty()).collect();
+        let of_callees = compiler.callees.map_or(of_objects.clone(), |needs| &needs.hidden_args | &of_objects);
+        unit.hidden_args = hidden_args::declare(module, machine, &of_callees, &of_objects)?;
         unit.as_callees.iter_mut().for_each(|needs| needs.hidden_args = hidden_args::read_by_functions(module));
         Ok(())
     }
@@ -107,11 +112,17 @@ impl Backend for Amdgpu {
             is_unit: !unit.takes_addresses,
         });
         let objects: Vec<_> = units.chain(parts.linked.objects.iter().map(as_elf)).collect();
+        let is_variable = |export: &&Export| !parts.linked.symbols[export.symbol].is(GlobalKind::Function);
+        let variables = parts.selection.exports.iter().filter(is_variable);
         let options = elf::LinkOptions {
             hidden_args: parts.units.iter().flat_map(|unit| unit.hidden_args.clone()).collect(),
             imports: parts.job.imports.clone(),
             allow_undefined: parts.job.options.allow_undefined,
             strip_debug: parts.job.options.strip_debug,
+            retained: (0..parts.units.len()).filter(|&position| parts.units[position].has_kept).collect(),
+            exports: variables.map(|export| export.name.to_string()).collect(),
+            linked_groups: parts.linked.groups.clone(),
+            common_alignments: common_alignments(parts.linked),
             has_foreign_code: !parts.linked.objects.is_empty(),
         };
         image.data = elf::link(&objects, &options).map_err(link_error)?;
@@ -142,6 +153,14 @@ fn trap_where_kernels_cannot_run(module: &Module) {
     }
 }
 
+/// Whether a local constant must keep an address of its own, though another has the same bytes.
+fn has_identity(variable: Variable) -> bool {
+    matches!(variable.linkage(), Linkage::Internal | Linkage::Private)
+        && variable.is_read_only()
+        && !variable.has_unnamed_address()
+        && !variable.has_local_unnamed_address()
+}
+
 /// LLVM gives a call that it cannot follow the registers of the module's hungriest function. This one is never called,
 /// and is left out of the image.
 fn add_stand_in(module: &Module, [vgprs, agprs, sgprs]: [u32; 3]) {
@@ -157,18 +176,35 @@ fn add_stand_in(module: &Module, [vgprs, agprs, sgprs]: [u32; 3]) {
     Builder::for_void_body(function).empty_assembly(&clobbers.join(","));
 }
 
+/// What the bitcode asks of the variables that objects define, as it may have lost a common symbol to a larger one.
+fn common_alignments(linked: &Linked) -> BTreeMap<String, u32> {
+    let in_objects = linked.symbols.iter().filter(|it| it.definition == Definition::Object && it.alignment > 1);
+    in_objects.map(|symbol| (symbol.info().name.to_string(), symbol.alignment)).collect()
+}
+
 fn as_elf(object: &Object) -> elf::Object<'_> {
     elf::Object { name: &object.name, bytes: &object.bytes, is_unit: false }
 }
 
 pub(crate) fn read_object(object: &Object) -> Result<ObjectSymbols> {
-    let elf::Symbols { strong, weak, common, undefined, weak_undefined } =
+    let elf::Symbols { strong, weak, common, undefined, weak_undefined, groups, sections } =
         elf::symbols(&as_elf(object)).map_err(link_error)?;
     let flags =
         object.bytes.get(48..).and_then(|rest| rest.first_chunk()).map_or(0, |flags| u32::from_le_bytes(*flags));
     let target =
         offload_targets::amdgpu::TargetId::from_elf_flags(flags).map_err(|error| Error::input(&object.name, error))?;
-    Ok(ObjectSymbols { target: Some(Target::Amdgpu(target)), strong, weak, common, undefined, weak_undefined })
+    let target = Some(Target::Amdgpu(target));
+    Ok(ObjectSymbols {
+        target,
+        strong,
+        weak,
+        common,
+        undefined,
+        weak_undefined,
+        groups,
+        sections,
+        ..Default::default()
+    })
 }
 
 fn link_error(error: elf::Error) -> Error {

@@ -121,6 +121,18 @@ impl VendorRules for Amdgpu {
         control::DICTATED.contains(&name)
     }
 
+    fn has_sections(&self) -> bool {
+        true
+    }
+
+    fn is_defined_late(&self, name: &str) -> bool {
+        ["__init_array_start", "__init_array_end", "__fini_array_start", "__fini_array_end", "_DYNAMIC"].contains(&name)
+    }
+
+    fn comment_starts(&self) -> &'static [&'static str] {
+        &["//", ";"]
+    }
+
     fn implied_by(&self, name: &str) -> Option<&'static str> {
         (name == "printf").then_some("__printf_alloc")
     }

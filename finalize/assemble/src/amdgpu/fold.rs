@@ -79,7 +79,6 @@ fn is_foldable(graph: &Graph, section: &Section) -> bool {
         && !section.has_global
         && !section.data.is_empty()
         && starts_with(if section.has(elf::SHF_WRITE) { &[".data.rel.ro."] } else { &[".text.", ".rodata."] })
-        && !starts_with(&[".text.unique.", ".rodata.unique."])
 }
 
 fn target(graph: &Graph, relocation: &Relocation) -> Option<(usize, u64)> {

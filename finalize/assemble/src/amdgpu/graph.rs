@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::input::{Group, Input, Note};
 use super::relocate::Kind;
-use super::{Error, Object, text};
+use super::{Error, LinkOptions, Object, text};
 
 pub struct Relocation {
     pub offset: u64,
@@ -134,16 +134,36 @@ pub struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub fn resolve(inputs: Vec<Input<'a>>) -> Result<Self, Error> {
+    pub fn resolve(inputs: Vec<Input<'a>>, options: &LinkOptions) -> Result<Self, Error> {
         let mut graph = Self::default();
         graph.sections.reserve(inputs.iter().map(|input| input.sections.len()).sum());
         let mut globals = FxHashMap::default();
         let mut signatures = FxHashSet::default();
         for mut input in inputs {
             for group in &input.groups {
-                select_group(group, &mut input.sections, &mut signatures);
+                let is_linked = group.signature.is_some_and(|signature| {
+                    !signatures.insert(signature) || options.linked_groups.contains(&text(signature))
+                });
+                select_group(group, &mut input.sections, is_linked);
             }
             graph.add(input, &mut globals)?;
+        }
+        for (name, &alignment) in &options.common_alignments {
+            if let Some(&number) = globals.get(name.as_bytes())
+                && let Symbol { binding: Binding::Common, place: Place::Section(section), .. } = graph.symbols[number]
+            {
+                graph.sections[section].align = graph.sections[section].align.max(alignment.into());
+            }
+        }
+        let descriptors = graph.sources.iter().flat_map(|source| &source.descriptors);
+        let descriptors: Vec<_> = descriptors.map(|&number| graph.symbols[number].name).collect();
+        let kernels = descriptors.iter().flat_map(|&name| [name, name.strip_suffix(b".kd").unwrap_or(name)]);
+        for name in kernels.chain(options.exports.iter().map(String::as_bytes)) {
+            if let Some(symbol) = globals.get(name).map(|&number| &mut graph.symbols[number])
+                && symbol.visibility != elf::STV_DEFAULT
+            {
+                symbol.visibility = elf::STV_PROTECTED;
+            }
         }
         graph.define_boundaries();
         Ok(graph)
@@ -270,9 +290,9 @@ impl<'a> Graph<'a> {
     }
 }
 
-/// Discards a group whose signature was seen before, and ties the loaded members of any other into a ring.
-fn select_group<'a>(group: &Group<'a>, sections: &mut [Section], signatures: &mut FxHashSet<&'a [u8]>) {
-    if group.signature.is_some_and(|signature| !signatures.insert(signature)) {
+/// Discards a group that is linked from elsewhere, and ties the loaded members of any other into a ring.
+fn select_group(group: &Group, sections: &mut [Section], is_linked_already: bool) {
+    if is_linked_already {
         group.members.iter().for_each(|&member| sections[member].state = State::Discarded);
         return;
     }

@@ -6,6 +6,7 @@ use std::io::Read;
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
+use rustc_hash::FxHashSet;
 
 use super::graph::{Binding, Place, Relocation, Section, State, Symbol};
 use super::relocate::Kind;
@@ -75,6 +76,7 @@ impl<'a> Input<'a> {
         let symbols = sections.symbols(LE, object.bytes, elf::SHT_SYMTAB)?;
         input.read_sections(&sections)?;
         input.read_symbols(&sections, &symbols)?;
+        input.make_kernels_global();
         for (index, section) in sections.iter().enumerate() {
             input.read_links(index, section).map_err(|why| format!("{}: {why}", text(input.sections[index].name)))?;
         }
@@ -109,6 +111,9 @@ impl<'a> Input<'a> {
         if !is_linked(&section) {
             section.state = State::Discarded;
             return Ok(section);
+        }
+        if matches!(section.kind, elf::SHT_DYNAMIC | elf::SHT_DYNSYM | elf::SHT_HASH | elf::SHT_GNU_HASH) {
+            return Err("only a finished image has a section of this type".into());
         }
         if section.has(elf::SHF_TLS) {
             return Err("GPUs have no thread-local storage".into());
@@ -182,6 +187,9 @@ impl<'a> Input<'a> {
             }
             symbol.name = self.name(table.symbol_name(LE, raw)?)?;
             let invalid = |why: &str| format!("symbol {} {why}", text(symbol.name));
+            if symbol.kind == elf::STT_GNU_IFUNC {
+                return Err(invalid("is an ifunc, which no GPU loader resolves").into());
+            }
             match table.symbol_section(LE, raw, index)? {
                 Some(section) if section.0 < section_count => symbol.place = Place::Section(section.0),
                 None if raw.is_absolute(LE) => {}
@@ -201,6 +209,20 @@ impl<'a> Input<'a> {
             self.symbols.push(symbol);
         }
         Ok(())
+    }
+
+    /// The runtime finds a kernel by its name, so even a local one needs a global symbol.
+    fn make_kernels_global(&mut self) {
+        let locals = self.symbols.iter().filter(|symbol| symbol.binding == Binding::Local);
+        let kernels: FxHashSet<_> = locals.filter_map(|symbol| symbol.name.strip_suffix(b".kd")).collect();
+        for symbol in self.symbols.iter_mut().filter(|it| it.binding == Binding::Local && it.kind != elf::STT_SECTION) {
+            if let Place::Section(section) = symbol.place
+                && kernels.contains(symbol.name.strip_suffix(b".kd").unwrap_or(symbol.name))
+            {
+                symbol.binding = Binding::Strong;
+                self.sections[section].has_global = true;
+            }
+        }
     }
 
     fn allocate_common(&mut self, symbol: &mut Symbol) -> Parsed<()> {
@@ -244,6 +266,9 @@ impl<'a> Input<'a> {
 
     fn read_relocations(&mut self, section: usize, relocations: &[elf::Rela64<LE>]) -> Parsed<()> {
         let section = self.sections.get_mut(section).ok_or("the section that it relocates does not exist")?;
+        if section.kind == elf::SHT_NOTE && !relocations.is_empty() {
+            return Err("a note cannot hold an address".into());
+        }
         if matches!(section.state, State::Discarded) {
             return Ok(());
         }
@@ -270,11 +295,22 @@ impl<'a> Input<'a> {
 
 /// Whether a section's bytes may go to the output, as opposed to describing the object.
 fn is_linked(section: &Section) -> bool {
-    let has_contents = matches!(
+    // LLVM's hints to a linker: ODRTAB, LINKER_OPTIONS, ADDRSIG, DEPENDENT_LIBRARIES and CALL_GRAPH_PROFILE.
+    const FOR_THE_LINKER: [u32; 5] = [0x6fff_4c00, 0x6fff_4c01, 0x6fff_4c03, 0x6fff_4c04, 0x6fff_4c09];
+    let is_structure = matches!(
         section.kind,
-        elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY
+        elf::SHT_NULL
+            | elf::SHT_SYMTAB
+            | elf::SHT_SYMTAB_SHNDX
+            | elf::SHT_STRTAB
+            | elf::SHT_RELA
+            | elf::SHT_REL
+            | elf::SHT_CREL
+            | elf::SHT_GROUP
+            | elf::SHT_NOTE
     );
-    has_contents
+    !is_structure
+        && !FOR_THE_LINKER.contains(&section.kind.0)
         && !section.has(elf::SHF_EXCLUDE)
         && !matches!(section.name, b".AMDGPU.gpr_maximums" | b".AMDGPU.csdata" | b".note.GNU-stack")
 }

@@ -110,6 +110,13 @@ impl<'a> Layout<'a> {
             let segment_align = segment_aligns[&output.region().segment_flags()];
             layout.place(graph, output, segment_align)?;
         }
+        // The loader gives no address to a symbol in an empty section at the very end of memory.
+        let last_loaded = layout.outputs.iter().rfind(|output| output.region() != Region::NotLoaded);
+        if let Some(segment) =
+            layout.segments.last_mut().filter(|_| last_loaded.is_some_and(|it| it.header.sh_size == 0))
+        {
+            segment.p_memsz += 1;
+        }
         layout.got_address = layout.table(Table::Got).map_or(0, |(_, header)| header.sh_addr);
         Ok(layout)
     }
@@ -117,7 +124,9 @@ impl<'a> Layout<'a> {
     fn place(&mut self, graph: &Graph, mut output: Output<'a>, segment_align: u64) -> Result<(), Error> {
         let region = output.region();
         let header = &mut output.header;
-        header.sh_offset = self.end.next_multiple_of(header.sh_addralign);
+        // Zeros take no room in the file. AMD's loader takes the highest offset of any section for the file's end.
+        let file_alignment = if region == Region::Zeros { 1 } else { header.sh_addralign };
+        header.sh_offset = self.end.next_multiple_of(file_alignment);
         if let Some(flags) = region.segment_flags() {
             if self.segments.last().is_none_or(|segment| segment.p_flags != flags) {
                 self.start_segment(flags, header.sh_offset, segment_align);
@@ -255,11 +264,15 @@ fn output<'a>(graph: &Graph<'a>, mut members: Vec<usize>) -> Output<'a> {
     Output { name, header, contents: Contents::Sections(members) }
 }
 
-pub fn output_name<'a>(section: &Section<'a>) -> &'a [u8] {
+/// The output section that ELF's conventions put a section of this name in.
+pub fn standard_name(name: &[u8]) -> Option<&'static [u8]> {
     const PREFIXES: [&[u8]; 7] =
         [b".text", b".rodata", b".data.rel.ro", b".data", b".bss", b".init_array", b".fini_array"];
-    let extends = |prefix: &&[u8]| matches!(section.name.strip_prefix(*prefix), Some([] | [b'.', ..]));
-    match PREFIXES.into_iter().find(extends) {
+    PREFIXES.into_iter().find(|prefix| matches!(name.strip_prefix(*prefix), Some([] | [b'.', ..])))
+}
+
+pub fn output_name<'a>(section: &Section<'a>) -> &'a [u8] {
+    match standard_name(section.name) {
         // LLVM marks a constant writable if it holds addresses, whatever its section is called.
         Some(b".rodata") if section.has(elf::SHF_WRITE) => b".data.rel.ro",
         prefix => prefix.unwrap_or(section.name),

@@ -3,10 +3,12 @@
 use object::elf;
 use rustc_hash::FxHashSet;
 
+use super::LinkOptions;
+use super::custom_sections::is_custom;
 use super::graph::{Graph, Place, Section, State};
 
-/// Marks as live what exported symbols, constructors and retained sections reach.
-pub fn mark(graph: &mut Graph, strip_debug: bool) {
+/// Marks as live what exported symbols, constructors, retained sections and custom ones reach.
+pub fn mark(graph: &mut Graph, options: &LinkOptions) {
     let mut pending = Vec::new();
     let mut iterated = FxHashSet::default();
     for symbol in &graph.symbols {
@@ -17,9 +19,10 @@ pub fn mark(graph: &mut Graph, strip_debug: bool) {
         }
     }
     for (number, section) in graph.sections.iter_mut().enumerate() {
-        if strip_debug && section.name.starts_with(b".debug") && !section.has(elf::SHF_ALLOC) {
+        let is_retained = options.retained.contains(&section.object) && !section.has(elf::SHF_EXECINSTR);
+        if options.strip_debug && section.name.starts_with(b".debug") && !section.has(elf::SHF_ALLOC) {
             section.state = State::Discarded;
-        } else if is_root(section) || (!iterated.is_empty() && iterated.contains(section.name)) {
+        } else if is_retained || is_root(section) || (!iterated.is_empty() && iterated.contains(section.name)) {
             pending.push(number);
         }
     }
@@ -45,5 +48,6 @@ pub fn mark(graph: &mut Graph, strip_debug: bool) {
 fn is_root(section: &Section) -> bool {
     matches!(section.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY)
         || section.has(elf::SHF_GNU_RETAIN)
+        || is_custom(section) && !section.has(elf::SHF_LINK_ORDER)
         || !(section.has(elf::SHF_ALLOC) || section.has(elf::SHF_LINK_ORDER))
 }

@@ -5,6 +5,7 @@
 //! gives each kernel the registers that its callees in other objects use, which lld does not.
 
 mod calls;
+mod custom_sections;
 mod descriptor;
 mod error;
 mod fold;
@@ -22,6 +23,7 @@ mod resources;
 mod symbol_tables;
 mod target;
 mod usage;
+mod wave_size;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,7 +46,7 @@ pub struct Object<'a> {
     /// Whether it is one of Offload's own units.
     ///
     /// A unit's `.text.*`, `.rodata.*` and `.data.rel.ro.*` sections are folded with their copies, unless a global
-    /// symbol names them or their name starts with `.text.unique.` or `.rodata.unique.`.
+    /// symbol names them or they have the flag `SHF_GNU_RETAIN`.
     pub is_unit: bool,
 }
 
@@ -55,8 +57,16 @@ pub struct LinkOptions {
     pub hidden_args: BTreeMap<String, Vec<HiddenArg>>,
     /// Symbols that the loader supplies, if no object defines them.
     pub imports: BTreeSet<String>,
-    /// Leave every undefined symbol to the loader.
+    /// Leave every undefined symbol to the loader, unless an object's visibility for it forbids that.
     pub allow_undefined: bool,
+    /// The positions of the objects whose data all stays, though nothing refers to it.
+    pub retained: Vec<usize>,
+    /// Symbols to export even if an object's reference to them is hidden. Kernels always are.
+    pub exports: BTreeSet<String>,
+    /// The signatures of the comdat groups whose content the units have, so that no object's is linked.
+    pub linked_groups: BTreeSet<String>,
+    /// The least alignment of these symbols, if they are common.
+    pub common_alignments: BTreeMap<String, u32>,
     /// Leave out the DWARF sections.
     pub strip_debug: bool,
     /// Whether any object was compiled elsewhere, so that a kernel may call code that its compiler never saw.
@@ -76,6 +86,10 @@ pub struct Symbols {
     pub undefined: Vec<String>,
     /// References that are null without a definition, and that pull no archive member.
     pub weak_undefined: Vec<String>,
+    /// The signature of each comdat group, with the names that are defined in it.
+    pub groups: Vec<(String, Vec<String>)>,
+    /// The sections that are loaded and have names of their own.
+    pub sections: Vec<String>,
 }
 
 /// Links objects into a code object, using rayon's current pool.
@@ -83,9 +97,10 @@ pub fn link(objects: &[Object], options: &LinkOptions) -> Result<Vec<u8>, Error>
     let inputs: Vec<_> = objects.par_iter().map(Input::parse).collect();
     let inputs = inputs.into_iter().collect::<Result<Vec<_>, _>>()?;
     let target = target::unite(&inputs)?;
-    let mut graph = Graph::resolve(inputs)?;
+    let mut graph = Graph::resolve(inputs, options)?;
+    custom_sections::unite(&mut graph)?;
 
-    liveness::mark(&mut graph, options.strip_debug);
+    liveness::mark(&mut graph, options);
     let raised =
         if options.has_foreign_code { resources::cover_callees(&mut graph, target)? } else { Raised::default() };
     merge::merge_constants(&mut graph)?;
@@ -115,7 +130,27 @@ pub fn symbols(object: &Object) -> Result<Symbols, Error> {
         };
         list.push(text(symbol.name));
     }
+    symbols.groups = comdat_groups(&input);
+    symbols.sections =
+        input.sections.iter().filter(|it| custom_sections::is_custom(it)).map(|it| text(it.name)).collect();
     Ok(symbols)
+}
+
+fn comdat_groups(input: &Input) -> Vec<(String, Vec<String>)> {
+    let (mut groups, mut group_of) = (Vec::new(), vec![None; input.sections.len()]);
+    for group in &input.groups {
+        let Some(signature) = group.signature else { continue };
+        group.members.iter().for_each(|&member| group_of[member] = Some(groups.len()));
+        groups.push((text(signature), Vec::new()));
+    }
+    for symbol in input.symbols.iter().filter(|symbol| symbol.binding != Binding::Local) {
+        if let Place::Section(section) = symbol.place
+            && let Some(group) = group_of[section]
+        {
+            groups[group].1.push(text(symbol.name));
+        }
+    }
+    groups
 }
 
 /// The kernels of an object, and the variables that it exports, by its symbol table alone.

@@ -164,7 +164,7 @@ impl Dynamic {
         let symbol = &graph.symbols[number];
         let is_weak = symbol.binding == Binding::Weak;
         let is_listed = str::from_utf8(symbol.name).is_ok_and(|name| options.imports.contains(name));
-        if is_listed || (options.allow_undefined && !is_weak) {
+        if is_listed || (options.allow_undefined && !is_weak && symbol.visibility == elf::STV_DEFAULT) {
             self.imports.extend(self.imported.insert(number).then_some(number));
         } else if !is_weak {
             let uses = |section: &&Section| section.is_live() && section.relocations.iter().any(|r| r.symbol == number);

@@ -91,6 +91,7 @@ pub fn cover_callees<'a>(graph: &mut Graph<'a>, target: Target) -> Result<Raised
     crossings.iter().try_for_each(|&(caller, callee)| facts.check_call(caller, callee, &wave_sizes))?;
     let by_pointer = pointer_targets.iter().fold(Usage::default(), |all, &it| all.or(usages[it]));
     facts.check_pointers(&pointer_targets)?;
+    facts.check_wave_sizes(&pointer_targets)?;
 
     let entries: FxHashMap<_, _> = (outlines.iter().enumerate())
         .flat_map(|(object, outline)| outline.kernels.iter().map(move |entry| ((object, entry.descriptor), entry)))
@@ -156,6 +157,7 @@ fn measure(
         kernels.iter().filter(|(_, it)| has_lds(it)).map(|(&number, _)| number).chain(by_pointer.map(|it| it.0));
     let may_own_lds = calls.reach(roots, |caller, callee| caller.object == callee.object);
 
+    let has_two_wave_sizes = [32, 64].iter().all(|&size| target.id.processor.supports_wave_size(size));
     let measure = |disassembler: &mut Option<Disassembler>, (number, function): (usize, &Function)| {
         if !is_entered[number] || kernels.contains_key(&number) {
             return Usage::default();
@@ -164,7 +166,12 @@ fn measure(
         let code = &graph.sections[function.section].data[function.start as usize..function.end as usize];
         let unknown = Usage { is_unknown: true, ..Usage::default() };
         let usage = disassembler.as_mut().map_or(unknown, |disassembler| Usage::of_code(code, disassembler));
-        Usage { lds: usage.lds && may_own_lds[number], printf: outlines[function.object].has_printf_formats, ..usage }
+        Usage {
+            lds: usage.lds && may_own_lds[number],
+            printf: outlines[function.object].has_printf_formats,
+            wave_sizes: if has_two_wave_sizes { usage.wave_sizes } else { 0 },
+            ..usage
+        }
     };
     calls.functions.par_iter().enumerate().map_init(|| None, measure).collect()
 }
@@ -219,6 +226,21 @@ impl Facts<'_, '_> {
                 [first].into_iter().chain(second).find(|(_, it)| it.object != self.calls.functions[callee].object);
             caller.map_or(Ok(()), |(&caller, _)| self.check_usage(caller, callee, !in_tables.contains(&callee)))
         })
+    }
+
+    /// Checks each kernel against what the code of its callees shows, since their objects may have no kernel to say.
+    fn check_wave_sizes(&self, pointer_targets: &[usize]) -> Result<(), Error> {
+        let differs = |callee: usize, size: u32| self.usages[callee].wave_sizes & !size != 0;
+        let by_pointer = [32, 64].map(|size| pointer_targets.iter().copied().find(|&callee| differs(callee, size)));
+        for (&number, kernel) in self.kernels {
+            let size = kernel.descriptor.wave_size();
+            let mut callees = self.calls.functions[number].callees.iter().copied();
+            let direct = callees.find(|&callee| !self.kernels.contains_key(&callee) && differs(callee, size));
+            if let Some(callee) = direct.or(by_pointer[usize::from(size == 64)].filter(|_| kernel.is_open)) {
+                return Err(self.refuse(number, callee, "which has another wave size"));
+            }
+        }
+        Ok(())
     }
 
     fn check_usage(&self, caller: usize, callee: usize, allow_lds: bool) -> Result<(), Error> {

@@ -2,6 +2,8 @@
 
 use offload_llvm::Disassembler;
 
+use super::wave_size::Evidence;
+
 /// The stack pointer of the calling convention.
 const STACK_POINTER: &str = "s32";
 /// These go through the LDS unit, but touch none of its memory.
@@ -15,6 +17,8 @@ pub struct Usage {
     pub sgprs: u32,
     pub stack: bool,
     pub lds: bool,
+    /// The sum of the wave sizes that the code is seen to be for.
+    pub wave_sizes: u32,
     /// Its object has formats that the runtime must give a buffer for.
     pub printf: bool,
     /// Some of it is no instruction that is understood, so the rest is not the whole truth.
@@ -23,18 +27,21 @@ pub struct Usage {
 
 impl Usage {
     pub fn of_code(mut code: &[u8], disassembler: &mut Disassembler) -> Self {
-        let mut usage = Self::default();
+        let (mut usage, mut evidence) = (Self::default(), Evidence::default());
         while !code.is_empty() && !usage.is_unknown {
             match disassembler.next(&mut code) {
-                Some(instruction) => usage.add(instruction),
+                Some(instruction) => {
+                    let (name, operands) = instruction.split_once(' ').unwrap_or((instruction, ""));
+                    usage.add(name, operands);
+                    evidence.add(name, operands);
+                }
                 None => usage.is_unknown = true,
             }
         }
-        usage
+        Self { wave_sizes: evidence.wave_size(), ..usage }
     }
 
-    fn add(&mut self, instruction: &str) {
-        let (name, operands) = instruction.split_once(' ').unwrap_or((instruction, ""));
+    fn add(&mut self, name: &str, operands: &str) {
         self.lds |= name.starts_with("ds_") && !LANE_EXCHANGES.iter().any(|it| name.starts_with(it));
         self.lds |= operands.contains("shared_base") || name.contains("_lds") || operands.ends_with(" lds");
         // It adds high bits to the numbers in later instructions.
@@ -62,6 +69,7 @@ impl Usage {
             sgprs: self.sgprs.max(other.sgprs),
             stack: self.stack | other.stack,
             lds: self.lds | other.lds,
+            wave_sizes: self.wave_sizes | other.wave_sizes,
             printf: self.printf | other.printf,
             is_unknown: self.is_unknown | other.is_unknown,
         }
@@ -74,7 +82,8 @@ mod tests {
 
     fn of(instruction: &str) -> (u32, u32, u32, bool) {
         let mut usage = Usage::default();
-        usage.add(instruction);
+        let (name, operands) = instruction.split_once(' ').unwrap();
+        usage.add(name, operands);
         (usage.vgprs, usage.agprs, usage.sgprs, usage.lds)
     }
 

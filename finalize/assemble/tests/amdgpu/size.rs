@@ -39,7 +39,9 @@ fn a_long_chain_folds() {
 
 #[test]
 fn what_may_have_its_address_compared_is_not_folded() {
-    assert!(!is_folded(&[("unique.f", 1, "unique.f")], &[("unique.f", 1, "unique.f")]));
+    let retained =
+        |root| assemble(&format!(".data\n.globl {root}\n{root}: .quad c\n.section .rodata.c,\"aR\"\nc: .byte 1"));
+    assert_eq!(link(&[&retained("a"), &retained("b")]).addresses("c").len(), 2);
     let users = try_link(&[&unit("a", &[("f", 1, "f")]), &unit("b", &[("f", 1, "f")])], false, &LinkOptions::default());
     assert_eq!(users.unwrap().addresses("f").len(), 2);
     let variable =

@@ -151,7 +151,8 @@ fn lists_global_names() {
             weak: list(&["w"]),
             common: vec![("c".into(), 4, 1)],
             undefined: list(&["needed"]),
-            weak_undefined: list(&["maybe"])
+            weak_undefined: list(&["maybe"]),
+            ..Symbols::default()
         }
     );
 }

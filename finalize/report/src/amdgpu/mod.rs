@@ -2,6 +2,7 @@
 
 mod descriptor;
 mod hash_tables;
+mod loader;
 mod metadata;
 mod verify;
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::descriptor::Descriptor;
 use super::metadata::Kernel;
-use super::{CodeObject, DESCRIPTOR_SUFFIX, hash_tables};
+use super::{CodeObject, DESCRIPTOR_SUFFIX, hash_tables, loader};
 use crate::{Error, Format, KernelReport};
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
@@ -22,11 +22,13 @@ macro_rules! ensure {
         }
     };
 }
+pub(super) use ensure;
 
 pub(crate) fn verify(object: &CodeObject) -> Result<(), Error> {
     let malformed = |problem: String| Format::CodeObject.malformed(problem);
     let target = verify_headers(object).map_err(malformed)?;
     verify_exports(object).map_err(malformed)?;
+    loader::verify(object).map_err(malformed)?;
     let mut unclaimed: FxHashSet<_> = object.exported_objects().map(|symbol| symbol.name).collect();
     for kernel in object.kernels() {
         let outcome = match unclaimed.remove(kernel.descriptor_symbol) {
