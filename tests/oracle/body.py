@@ -7,9 +7,10 @@ the shared memory that it can reach before anything reads it. No result depends 
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import combinations
 from random import Random
 
-from oracle.plan import Feature
+from oracle.plan import Feature, File
 from oracle.program import LANES, SHARED, AnySymbol, Function, Program, Signature, Symbol, Variable
 
 # The most steps that a callee may take, with all that it calls.
@@ -57,7 +58,7 @@ class Body:
             Feature.DYNAMIC_SHARED: [self._update_shared, self._check_alignment],
             Feature.FRAMES: [self._use_frame],
             Feature.HIDDEN_ARGUMENTS: [self._read_hidden_argument] * is_amd,
-            Feature.LARGE_TABLE: [self._use_table],
+            Feature.LARGE_TABLE: [self._use_table] * 2,
             Feature.LINKAGES: [self._test_weak_reference] * is_amd,
             Feature.MODULE_FLAGS: [self._reflect] * (not is_amd),
             Feature.RECURSION: [self._recurse],
@@ -188,6 +189,12 @@ class Body:
         self._call_function()
         self._keep(self.emit(f"load volatile i32, <stack> {cell}"))
 
+    def _use(self, like: Symbol, pointer: str) -> None:
+        if isinstance(like, Function):
+            self._call(like.signature, pointer)
+        elif isinstance(like, Variable):
+            self._access(like, pointer)
+
     def _use_table(self) -> None:
         if not (table := self._pick(Variable, lambda it: it.entries)):
             return
@@ -198,11 +205,8 @@ class Body:
             index = self.emit(f"add i32 {self.lane}, {self.random.randrange(table.count - LANES + 1)}")
         cell = self._cell(table, self._name(table), index)
         pointer, other = self.emit(f"load {table.element}, {cell}"), self.random.choice(table.entries)
-        if isinstance(other, Function):
-            self._call(other.signature, pointer)
-        elif isinstance(other, Variable):
-            self._access(other, pointer)
-        if not self.program.may_use(self.function, other):
+        self._use(other, pointer)
+        if not self.program.may_take_address(self.function, other):
             return
         if all(it.has_own_address for it in table.entries) and self.program.has(Feature.ADDRESSES):
             self._keep(self.emit(f"icmp eq {table.element} {pointer}, {self._name(other)}"), 1)
@@ -216,11 +220,12 @@ class Body:
         return self.emit(f"load volatile i64, <stack> {slot}")
 
     def _compare_addresses(self) -> None:
-        if not (first := self._pick(Symbol, _has_comparable_address)):
-            return
-        second = self._pick(Symbol, lambda it: _has_comparable_address(it) and _looks_alike(it, first))
-        if second:
-            self._keep(self.emit(f"icmp eq i64 {self._address(first)}, {self._address(second)}"), 1)
+        symbols = [it for it in self.program.symbols if _has_comparable_address(it) and it.steps <= _CALLEE_STEPS]
+        symbols = [it for it in symbols if self.program.may_take_address(self.function, it)]
+        pairs = [pair for pair in combinations(symbols, 2) if _look_alike(*pair)] or [(it, it) for it in symbols]
+        if pairs:
+            first, second = map(self._address, self.random.choice(pairs))
+            self._keep(self.emit(f"icmp eq i64 {first}, {second}"), 1)
 
     def _check_alignment(self) -> None:
         if variable := self._pick(Variable, lambda it: it.alignment > 4):
@@ -249,24 +254,20 @@ class Body:
         self._keep(total)
 
     def _use_assembly(self) -> None:
-        """Reaches a variable whose name only inline assembly mentions."""
+        """Reaches a symbol whose name only inline assembly mentions."""
         home = self.function.home
         if not home or home.is_generic or self.function.is_link_once:
             return
-        variable = self._pick(
-            Variable, lambda it: it.assembled_in == home or it.home == home and _assembly_may_name(it)
-        )
-        if not variable:
+        if not (symbol := self._pick(Symbol, lambda it: _assembly_may_name(it, home))):
             return
         if self.program.plan.is_amd:
-            low, high = f"{variable.name}@rel32@lo+4", f"{variable.name}@rel32@hi+12"
-            text = (
-                rf'"s_getpc_b64 s[4:5]\0As_add_u32 s4, s4, {low}\0As_addc_u32 s5, s5, {high}", "={{s[4:5]}},~{{scc}}"'
-            )
+            low, high = f"s_add_u32 s4, s4, {symbol.name}@rel32@lo+4", f"s_addc_u32 s5, s5, {symbol.name}@rel32@hi+12"
+            text = rf'"s_getpc_b64 s[4:5]\0A{low}\0A{high}", "={{s[4:5]}},~{{scc}}"'
         else:
-            text = f'"mov.u64 $0, {variable.name};", "=l"'
+            text = f'"mov.u64 $0, {symbol.name};", "=l"'
         address = self.emit(f"call i64 asm sideeffect {text}()")
-        self._access(variable, self.emit(f"inttoptr i64 {address} to {variable.pointer}"))
+        self.function.steps += symbol.steps
+        self._use(symbol, self.emit(f"inttoptr i64 {address} to {symbol.pointer}"))
 
     def _read_hidden_argument(self) -> None:
         offset = self.random.choice(_HIDDEN_SIZES + _HIDDEN_POINTERS * 2)
@@ -293,14 +294,17 @@ def _has_comparable_address(symbol: Symbol) -> bool:
     return symbol.has_own_address and symbol.home is not None and not symbol.shared
 
 
-def _looks_alike(first: Symbol, second: Symbol) -> bool:
+def _look_alike(first: Symbol, second: Symbol) -> bool:
     """Whether a linker might be tempted to make one of the two."""
     if isinstance(first, Variable) and isinstance(second, Variable):
-        return first.space == second.space and first.data == second.data
-    return isinstance(first, Function) and isinstance(second, Function) and first.signature == second.signature
+        return (first.space, first.count, first.numbers) == (second.space, second.count, second.numbers)
+    return isinstance(first, Function) and isinstance(second, Function) and first.lines == second.lines
 
 
-def _assembly_may_name(variable: Variable) -> bool:
+def _assembly_may_name(symbol: Symbol, file: File) -> bool:
     """Whether it surely stays, under its name, and is bound inside the image."""
-    is_bound = variable.linkage == "internal" or variable.linkage == "" and variable.visibility != ""
-    return bool(variable.kept_by) and is_bound and not variable.entries and variable.space != SHARED
+    if isinstance(symbol, Variable) and symbol.assembled_in == file:
+        return True
+    is_bound = symbol.linkage == "internal" or symbol.linkage == "" and symbol.visibility != ""
+    is_table = isinstance(symbol, Variable) and symbol.entries
+    return symbol.home == file and bool(symbol.kept_by) and is_bound and not is_table and not symbol.shared

@@ -44,7 +44,8 @@ class _Generator:
             self._repeat(0, 2, self._add_alias, Feature.ALIASES)
             self._repeat(0, 2, self._add_table, Feature.TABLES)
         self._repeat(1, 3, self._add_structor, Feature.CONSTRUCTORS)
-        self._add_kernel(self.plan.files[0], [self._add_anchor(file) for file in self.plan.files if file.is_archived])
+        anchors = [self._add_anchor(file) for file in self.plan.files if file.is_archived or file.form == Form.SPIRV]
+        self._add_kernel(self.plan.files[0], anchors)
         self._repeat(1, 2, lambda: self._add_kernel(self._file(), []))
         self._repeat(1, 2, self._associate, Feature.ASSOCIATED)
         if self.plan.by_kernel:
@@ -145,7 +146,8 @@ class _Generator:
             variable.comdat = self.random.choice(groups).comdat
         self._add_rivals(self._add(variable), may_be_copied=variable.is_constant)
         if variable.is_constant and self._chance(0.8, Feature.ADDRESSES):
-            twin = Variable(name=self._name("twin"), home=self._file(), is_constant=True, space=variable.space)
+            home = self.random.choice([variable.home, self._file()])
+            twin = Variable(name=self._name("twin"), home=home, is_constant=True, space=variable.space)
             twin.bits, twin.count, twin.numbers = variable.bits, variable.count, variable.numbers
             self._add(self._linked(twin, _LINKAGES)).kept_by *= twin.space == GLOBAL
 
@@ -248,7 +250,7 @@ class _Generator:
     def _add_table(self) -> None:
         table = Variable(name=self._name("table"), home=self._file(), is_constant=self._chance(0.6), bits=64)
         self._linked(table, _LINKAGES)
-        usable = [it for it in self.program.symbols if it.home and self.program.may_use(table, it)]
+        usable = [it for it in self.program.symbols if it.home and self.program.may_take_address(table, it)]
         functions = [it for it in usable if isinstance(it, Function) and it.steps <= 4]
         variables = [it for it in usable if isinstance(it, Variable) and it.space == GLOBAL and not it.entries]
         alike: Sequence[Symbol] = []
@@ -263,13 +265,11 @@ class _Generator:
 
     def _add_large_table(self) -> None:
         home, signature, entries = self._file(), self._signature(), []
-        for _ in range(self.random.randint(64, 68)):
-            entry = Function(name=self._name("op"), home=home, linkage="internal", signature=signature)
+        for number in range(self.random.randint(64, 68)):
+            entry = Function(name=f"op{number}", home=home, linkage="internal", signature=signature)
             Body(self.random, self.program, entry).write(int(self._chance(0.25)))
             entries.append(entry)
-            # Later entries neither see nor call this one, but they need other names.
-            self._add(Symbol(name="", home=None))
-        self.program.symbols[-len(entries) :] = entries
+        self.program.symbols += entries
         self._fill(Variable(name=self._name("table"), home=home, is_constant=True, bits=64), entries)
 
     def _add_structor(self) -> None:
@@ -285,16 +285,18 @@ class _Generator:
         self._add(function)
 
     def _add_anchor(self, file: File) -> Function:
-        """The function for whose sake a file comes out of its archive."""
+        """A function that a kernel surely calls, so that its file is not empty and comes out of its archive."""
         anchor = Function(name=self._name("anchor"), home=file, signature=Signature.WORD)
         Body(self.random, self.program, anchor).write(0)
         return self._add(anchor)
 
     def _add_kernel(self, file: File, callees: list[Function]) -> None:
         kernel = Function(name=self._name("k"), home=file, signature=Signature.KERNEL)
-        kernel.visibility = self.random.choice(["", "protected"])
+        kernel.visibility = self.random.choice(["", "protected", "protected", "hidden"])
         if file.form != Form.SPIRV and self._chance(0.2, Feature.LINKAGES):
             kernel.linkage, kernel.comdat = "weak_odr", kernel.name
+        elif file.form in (Form.TEXT, Form.BITCODE) and not file.is_optimized and self._chance(0.2, Feature.LINKAGES):
+            kernel.linkage, kernel.visibility = "internal", ""
         padding = _PADDING if not file.is_compiled and file.form != Form.SPIRV and self._chance(0.6) else 0
         Body(self.random, self.program, kernel).write(self.random.randint(3, 5), callees, padding)
         self._add(kernel)

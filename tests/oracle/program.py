@@ -142,10 +142,18 @@ class Program:
         # A kernel fills the shared memory of its callees.
         if signature == Signature.KERNEL and any(it.is_local and it.home != user.home for it in symbol.shared):
             return False
-        files = self.plan.files if user.is_link_once else [user.home]
-        if any(file.form == Form.SPIRV for file in files) and symbol.linkage == "extern_weak":
+        if self._may_be_spirv(user) and symbol.linkage == "extern_weak":
             return False
-        if symbol.shared and any(file.form == Form.OBJECT for file in files):
-            # An object's LDS is laid out already, so only its kernels can have any.
-            return signature == Signature.KERNEL and symbol.is_local and symbol.shared == [symbol]
+        if symbol.shared and any(file.form == Form.OBJECT for file in self.plan.files):
+            # Offload refuses a call from or into an object that could reach LDS, so only kernels get any.
+            return signature == Signature.KERNEL and (symbol.is_local or user.home.form != Form.OBJECT)
         return True
+
+    def may_take_address(self, user: Symbol, symbol: Symbol) -> bool:
+        # LLVM's back end writes invalid SPIR-V for the address of a function that the module only declares.
+        if isinstance(symbol, Function) and self._may_be_spirv(user) and not symbol.is_link_once:
+            return self.may_use(user, symbol) and symbol.home == user.home and not user.is_link_once
+        return self.may_use(user, symbol)
+
+    def _may_be_spirv(self, user: Symbol) -> bool:
+        return any(file.form == Form.SPIRV and (user.is_link_once or file == user.home) for file in self.plan.files)

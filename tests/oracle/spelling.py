@@ -41,7 +41,8 @@ def spell(program: Program, file: File, for_stock: bool) -> str:
     """The file as Offload gets it, or as stock LLVM does.
 
     The two differ where Offload promises more than stock LLVM can do. Stock LLVM gets generic code in the target's
-    dialect, without the functions that hand-tuned ones replace, and one alignment for a dynamic shared array.
+    dialect and without the functions that hand-tuned ones replace, every kernel exported, and one alignment for a
+    dynamic shared array.
     """
     return _Speller(program, file, for_stock).text()
 
@@ -102,6 +103,8 @@ class _Speller:
         return symbol.comdat if can_have_one else ""
 
     def _visibility(self, symbol: Symbol) -> str:
+        if self.for_stock and symbol.visibility == "hidden" and symbol in self.program.kernels:
+            return "protected"
         # The SPIR-V back end takes a hidden symbol for a local one.
         return "" if self.file.form == Form.SPIRV else symbol.visibility
 
@@ -152,6 +155,8 @@ class _Speller:
         return f"{convention} {'void' if is_kernel else 'i32'} @{function.name}({function.signature.value} {parameter})"
 
     def _define_function(self, function: Function, linkage: str) -> str:
+        if self.for_stock and function.signature == Signature.KERNEL and function.is_local:
+            linkage = ""
         lines = ["ret i32 -1"] if self.file in function.losers else function.lines
         words = [
             f"define {linkage} {self._visibility(function)}",
