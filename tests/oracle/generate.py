@@ -139,7 +139,7 @@ class _Generator:
             variable.numbers = self._numbers(variable)
         # Generic code has no address space for constants.
         has_generic = any(file.is_generic for file in self.plan.files)
-        if variable.is_constant and not variable.kept_by and variable.count < 1000 and not has_generic:
+        if variable.is_constant and variable.count < 1000 and not has_generic:
             variable.space = self.random.choice([GLOBAL, CONSTANT])
         groups = [it for it in self.program.symbols if it.comdat and it.is_link_once and it.home == variable.home]
         if variable.is_link_once and groups and self._chance(0.5):
@@ -149,7 +149,8 @@ class _Generator:
             home = self.random.choice([variable.home, self._file()])
             twin = Variable(name=self._name("twin"), home=home, is_constant=True, space=variable.space)
             twin.bits, twin.count, twin.numbers = variable.bits, variable.count, variable.numbers
-            self._add(self._linked(twin, _LINKAGES)).kept_by *= twin.space == GLOBAL
+            twin.alignment = variable.alignment
+            self._add(self._linked(twin, self.random.choice([_LINKAGES, [variable.linkage] * 4])))
 
     def _add_shared(self) -> None:
         variable = self._shaped("tile")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from oracle import llvm
 from oracle.plan import Feature, File, Form
-from oracle.program import LANES, SHARED, Function, Program, Signature, Symbol, Variable
+from oracle.program import GLOBAL, LANES, SHARED, Function, Program, Signature, Symbol, Variable
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,13 @@ class _Speller:
         # The SPIR-V back end takes a hidden symbol for a local one.
         return "" if self.file.form == Form.SPIRV else symbol.visibility
 
+    def _kind(self, variable: Variable) -> str:
+        # SPIR-V cannot say that the host leaves an exported variable alone.
+        is_in_doubt = self.for_stock and self.file.form == Form.SPIRV and not variable.is_local
+        is_host_written = variable.is_host_written or is_in_doubt and variable.space == GLOBAL
+        words = [f"addrspace({variable.space})", *["externally_initialized"] * is_host_written]
+        return " ".join([*words, "constant" if variable.is_constant else "global"])
+
     def _node(self, text: str) -> str:
         self.nodes.append(text)
         return f"!{len(self.nodes) - 1}"
@@ -137,7 +144,9 @@ class _Speller:
         if is_loser or not values:
             value = "undef" if variable.space == SHARED else "zeroinitializer"
         type_ = f"[{LANES} x i32]" if is_loser and linkage == "common" else _type(variable)
-        head = f"@{variable.name} = {linkage} {self._visibility(variable)} {variable.unnamed_addr} {_kind(variable)}"
+        head = (
+            f"@{variable.name} = {linkage} {self._visibility(variable)} {variable.unnamed_addr} {self._kind(variable)}"
+        )
         words = [f"{head} {type_} {value}", *self._placement(variable, linkage)]
         if self.file.debug_info == "FullDebug" and linkage in ("", "internal"):
             fields = f'name: "{variable.name}", scope: {self.unit}, file: {self.source}, type: {self.word}'
@@ -184,7 +193,9 @@ class _Speller:
             return f"declare {linkage} {self._prototype(symbol, '')} <in code> nounwind"
         assert isinstance(symbol, Variable)
         alignment = symbol.alignment if self.for_stock else symbol.declared_alignments.get(self.file, symbol.alignment)
-        return f"@{symbol.name} = {linkage} {_kind(symbol)} {_type(symbol)}" + f", align {alignment}" * bool(alignment)
+        return f"@{symbol.name} = {linkage} {self._kind(symbol)} {_type(symbol)}" + f", align {alignment}" * bool(
+            alignment
+        )
 
     def _assembly(self) -> list[str]:
         lines = []
@@ -249,11 +260,6 @@ class _Speller:
 
 def _type(variable: Variable) -> str:
     return f"[{variable.count} x {variable.element}]"
-
-
-def _kind(variable: Variable) -> str:
-    words = [f"addrspace({variable.space})", *["externally_initialized"] * variable.is_host_written]
-    return " ".join([*words, "constant" if variable.is_constant else "global"])
 
 
 def _list(name: str, type_: str, entries: list[str]) -> str:
