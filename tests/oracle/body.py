@@ -52,7 +52,7 @@ class Body:
         is_amd = self.program.plan.is_amd
         steps = [self._update_variable, self._update_variable, self._call_function, self._call_function]
         for feature, more in {
-            Feature.ADDRESSES: [self._compare_addresses] * 2,
+            Feature.ADDRESSES: [self._compare_addresses, self._use_table] * 2,
             Feature.ALIGNMENTS: [self._check_alignment],
             Feature.ASSEMBLY: [self._use_assembly] * 2,
             Feature.DYNAMIC_SHARED: [self._update_shared, self._check_alignment],
@@ -206,11 +206,15 @@ class Body:
         cell = self._cell(table, self._name(table), index)
         pointer, other = self.emit(f"load {table.element}, {cell}"), self.random.choice(table.entries)
         self._use(other, pointer)
-        if not self.program.may_take_address(self.function, other):
-            return
+        can_name_other = self.program.may_take_address(self.function, other)
         if all(it.has_own_address for it in table.entries) and self.program.has(Feature.ADDRESSES):
-            self._keep(self.emit(f"icmp eq {table.element} {pointer}, {self._name(other)}"), 1)
-        if not table.is_constant:
+            if can_name_other and self.random.random() < 0.5:
+                second = self._name(other)
+            else:
+                first_cell = self._cell(table, self._name(table), "0" if table.is_constant else self.lane)
+                second = self.emit(f"load volatile {table.element}, {first_cell}")
+            self._keep(self.emit(f"icmp eq {table.element} {pointer}, {second}"), 1)
+        if can_name_other and not table.is_constant:
             self.lines.append(f"store {table.element} {self._name(other)}, {cell}")
 
     def _address(self, symbol: Symbol) -> str:

@@ -151,6 +151,10 @@ class _Generator:
             twin.bits, twin.count, twin.numbers = variable.bits, variable.count, variable.numbers
             twin.alignment = variable.alignment
             self._add(self._linked(twin, self.random.choice([_LINKAGES, [variable.linkage] * 4])))
+            # Through a table, code in other files can compare the two even if they are local.
+            table = Variable(name=self._name("table"), home=home, is_constant=True, bits=64)
+            if twin.space == GLOBAL and self.program.may_use(table, variable):
+                self._fill(table, [variable, twin])
 
     def _add_shared(self) -> None:
         variable = self._shaped("tile")
@@ -230,7 +234,9 @@ class _Generator:
             self._add(self._linked(twin, ["internal"]))
 
     def _add_alias(self) -> None:
-        # Stock LLVM writes no PTX for the alias of a variable.
+        # Stock LLVM writes no PTX for the alias of a variable, and nvlink does not see a function's from another file.
+        if not self.plan.is_amd and self.plan.has_compiled_files:
+            return
         symbols = self.program.symbols if self.plan.is_amd else self.program.all(Function)
         targets = [it for it in symbols if it.linkage in ("", "internal") and not it.aliasee and not it.losers]
         targets = [it for it in targets if it.home and it.home.form != Form.SPIRV and not it.shared]
