@@ -13,11 +13,12 @@ from functools import cache
 
 import numpy as np
 
-from ptx_float import F32, F64, FORMATS, TF32, Format, quotient, root
+from ptx_float import BYTE_FORMATS, F32, F64, FORMATS, TF32, Format, quotient, root
 from ptx_parse import TYPE_BITS
 from run_kernel import Unsupported
 
 Compute = Callable[..., int]
+SIGNED = {"s8", "s16", "s32", "s64"}
 ROUNDINGS = ("rn", "rz", "rm", "rp")
 LOGIC: dict[str, Compute] = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 
@@ -64,9 +65,6 @@ def signed(value: int, bits: int) -> int:
 
 def wrap(value: int, type: str) -> int:
     return signed(value, TYPE_BITS[type]) if type in SIGNED else value & mask(TYPE_BITS[type])
-
-
-SIGNED = {"s8", "s16", "s32", "s64"}
 
 
 def _clamp(value: float, type: str) -> int:
@@ -159,7 +157,7 @@ def _integer(opcode: Opcode, type: str) -> Operation:
         case "div":
             return alike(2, _divide)
         case "rem":
-            return alike(2, lambda a, b: a - b * _divide(a, b))
+            return alike(2, lambda a, b: a - b * _divide(a, b) if b else -1)
         case "sad":
             return alike(3, lambda a, b, c: abs(a - b) + c)
         case "abs":
@@ -348,10 +346,32 @@ def _convert_to_float(opcode: Opcode, format: Format, source: str) -> Compute:
     return compute
 
 
+def _convert_byte_pairs(opcode: Opcode, result: str, source: str) -> Operation:
+    """To or from two 8-bit floats. What is too large for one becomes the largest that is finite."""
+    opcode.ignore({"rn", "satfinite"})
+    half, is_widening = FORMATS["f16"], result == "f16x2"
+    small = BYTE_FORMATS[(source if is_widening else result)[:-2]]
+    finish, largest = _finisher(opcode, half if is_widening else small, False), small.value(small.infinity - 1)
+
+    def widen(byte: int) -> int:
+        return finish(half.round(small.value(byte)))
+
+    def narrow(number: float) -> int:
+        return finish(small.round(math.copysign(largest, number) if abs(number) > largest else number))
+
+    if is_widening:
+        return Operation(result, [source], lambda a: widen(a >> 8) << 16 | widen(a & 255))
+    if source == "f16x2":
+        return Operation(result, [source], lambda a: narrow(half.value(a >> 16)) << 8 | narrow(half.value(a & 0xFFFF)))
+    return Operation(result, [source, source], lambda high, low: narrow(F32.value(high)) << 8 | narrow(F32.value(low)))
+
+
 def _convert(opcode: Opcode) -> Operation:
     if len(opcode.types) != 2:
         raise Unsupported(f"the instruction {opcode.text}")
     result, source = opcode.types
+    if result[:-2] in BYTE_FORMATS or source[:-2] in BYTE_FORMATS:
+        return _convert_byte_pairs(opcode, result, source)
     if result in ("f16x2", "bf16x2"):
         half = _convert_to_float(opcode, FORMATS[result[:-2]], source)
         return Operation(result, [source, source], lambda high, low: half(high) << 16 | half(low))

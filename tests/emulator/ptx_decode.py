@@ -11,7 +11,7 @@ from ptx_memory import WINDOWS, from_generic, garbage
 from ptx_operands import Operands, elements
 from ptx_parse import TYPE_BITS, Function, Instruction, Variable, is_defined, parse_body
 from ptx_sync import SYNCHRONIZING
-from ptx_thread import Code, Step, Thread
+from ptx_thread import POISON, Code, Step, Thread
 from run_kernel import Fault, Unsupported
 
 # One thread runs at a time, so neither ordering nor caching can change a result.
@@ -81,7 +81,7 @@ class Decoder:
 
     def _invoke(self, thread: Thread, callee: Function, results: list[Variable], arguments: list[Variable]) -> None:
         # They are taken away, so that the next call from here starts with garbage again.
-        values = [thread.frame.parameters.pop(it, None) or garbage(it.size) for it in arguments]
+        values = [thread.frame.parameters.pop(it, garbage(it.size)) for it in arguments]
         if is_defined(callee):
             thread.callers.append(thread.frame)
             thread.enter(self.code(callee), dict(zip(callee.parameters, values, strict=True)), results)
@@ -200,6 +200,8 @@ def _load_or_store(opcode: Opcode, operands: list[str], names: Operands) -> Step
     def load(thread: Thread) -> None:
         data, offset = locate(thread)
         value = int.from_bytes(data[offset : offset + size], "little")
+        if offset + size > len(data):
+            value |= POISON << 8 * (len(data) - offset)
         for write, shift in targets:
             write(thread, value >> shift)
 
@@ -216,18 +218,19 @@ def _atomic(opcode: Opcode, operands: list[str], names: Operands) -> Step:
         "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
     }
     name = opcode.take(*updates, *LOGIC, "add", "min", "max")
+    in_shared = updates.get(name) or operation(f"{name}.{type}").compute
     # Adding f32 flushes subnormal numbers in global memory only.
-    flushes = ".ftz" if type == "f32" and space != "shared" else ""
-    update = updates.get(name) or operation(f"{name}{flushes}.{type}").compute
+    in_global = operation("add.ftz.f32").compute if (name, type) == ("add", "f32") else in_shared
     target, place, *rest = operands if opcode.name == "atom" else ["_", *operands]
     size, write, sources = TYPE_BITS[type] // 8, names.writer(target, type), [names.reader(it, type) for it in rest]
     locate = names.locator(place, space, size, True)
 
     def step(thread: Thread) -> None:
         data, offset = locate(thread)
-        if any(region.data is data for region in thread.spaces["local"].regions):
+        if thread.spaces["local"].holds(data):
             raise Fault("atomic access to local memory")
         old = wrap(int.from_bytes(data[offset : offset + size], "little"), type)
+        update = in_shared if thread.spaces["shared"].holds(data) else in_global
         new = update(old, *[source(thread) for source in sources])
         data[offset : offset + size] = (new & mask(8 * size)).to_bytes(size, "little")
         write(thread, old)

@@ -19,10 +19,14 @@ class Format:
         self._native = struct.Struct("<" + code) if code else None
 
     def value(self, bits: int) -> float:
-        if not self._native:  # the upper part of an f32
-            return F32.value(bits << 32 - self.bits)
-        number: float = self._native.unpack(bits.to_bytes(self.bits // 8, "little"))[0]
-        return number
+        if self._native:
+            return float(self._native.unpack(bits.to_bytes(self.bits // 8, "little"))[0])
+        sign, magnitude = -1.0 if bits & self.sign else 1.0, bits & ~self.sign
+        if magnitude >= self.infinity:
+            return sign * math.inf if magnitude == self.infinity != self.nan else math.nan
+        scale = max((magnitude >> self.fraction_bits) - 1, 0)
+        significand = magnitude - (scale << self.fraction_bits)
+        return sign * math.ldexp(significand, self.lowest_exponent + scale - self.fraction_bits)
 
     def flushed(self, bits: int) -> int:
         """Zero in place of a subnormal number."""
@@ -106,3 +110,6 @@ def root(a: float) -> float:
 
 F32, F64, TF32 = Format(8, 23, "f"), Format(11, 52, "d"), Format(8, 10)
 FORMATS = {"f16": Format(5, 10, "e"), "bf16": Format(8, 7), "f32": F32, "f64": F64}
+BYTE_FORMATS = {"e4m3": Format(4, 3), "e5m2": Format(5, 2)}
+# This one has no infinity: its numbers go on up to its NaN.
+BYTE_FORMATS["e4m3"].infinity = BYTE_FORMATS["e4m3"].nan

@@ -1,7 +1,8 @@
 """PTX's state spaces, and the generic addresses that reach them.
 
 Each object is a region of its own, with unmapped bytes around it, at an odd multiple of its alignment. So an access
-faults if it leaves its object, or if it counts on more alignment than was stated.
+faults if it leaves its object, or if it counts on more alignment than was stated. There is one exception, since LLVM
+widens loads: a load that starts in an object may read on into the padding that the object's alignment implies.
 """
 
 from __future__ import annotations
@@ -24,16 +25,22 @@ def garbage(size: int) -> bytearray:
     return bytearray(b"\xcd" * size)
 
 
+def is_within(offset: int, size: int, writes: bool, length: int, alignment: int) -> bool:
+    """Whether an access keeps to an object of this length and alignment."""
+    return 0 <= offset < length and (offset + size <= length or not writes and size <= alignment)
+
+
 @dataclass(slots=True)
 class Region:
     start: int
     data: Bytes
+    alignment: int
     name: str
 
 
 class Space:
     def __init__(self, name: str, first: int = 0) -> None:
-        self.name, self.is_writable = name, name not in ("const", "param")
+        self.name = name
         self.regions: list[Region] = []
         self._starts: list[int] = []
         self._end = first
@@ -43,7 +50,7 @@ class Space:
         start = (self._end + _GAP) // (2 * alignment) * (2 * alignment) + 3 * alignment
         self._end = start + max(len(data), room)
         self._starts.append(start)
-        self.regions.append(Region(start, data, name))
+        self.regions.append(Region(start, data, alignment, name))
         return self.regions[-1]
 
     def unmap(self, region: Region) -> None:
@@ -56,12 +63,19 @@ class Space:
             self._end = self._starts[count] - _GAP
             del self._starts[count:], self.regions[count:]
 
-    def find(self, address: int, size: int) -> tuple[Bytes, int]:
+    def holds(self, data: Bytes) -> bool:
+        return any(region.data is data for region in self.regions)
+
+    def find(self, address: int, size: int, writes: bool) -> tuple[Bytes, int]:
         """The bytes and the offset in them of an access, which must be naturally aligned."""
         index = bisect_right(self._starts, address) - 1
-        if index < 0 or address + size > self._starts[index] + len(self.regions[index].data):
+        if index < 0:
             raise Fault(self._describe_stray(address, size))
         region = self.regions[index]
+        if not is_within(address - region.start, size, writes, len(region.data), region.alignment):
+            raise Fault(self._describe_stray(address, size))
+        if writes and self.name in ("const", "param"):
+            raise Fault(f"store to {self.name} memory")
         if address % size:
             raise Fault(f"misaligned {size}-byte access at offset {address - region.start} of {region.name}")
         return region.data, address - region.start

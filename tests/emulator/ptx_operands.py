@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ptx_alu import SIGNED, mask, signed, wrap
 from ptx_link import Program, Symbol, literal
-from ptx_memory import WINDOWS, Bytes
+from ptx_memory import WINDOWS, Bytes, is_within
 from ptx_parse import NAME, TYPE_BITS, Function, Scope, Variable, integer
 from ptx_thread import POISON, WARP_SIZE, Thread
 from run_kernel import Fault, Unsupported
@@ -127,14 +127,14 @@ class Operands:
             if not isinstance(variable, Variable) or space not in ("", variable.space):
                 raise Fault(f"{match[1]} is not in {space or 'any'} memory")
             if variable.space == "param" and not (self.function.is_kernel and variable in self.function.parameters):
-                return _parameter_locator(variable, offset, size)
+                return _parameter_locator(variable, offset, size, writes)
             window = 0 if space else WINDOWS.get(variable.space, 0)
         return lambda thread: thread.locate(space, window + base(thread) + offset & _ADDRESS_MASK, size, writes)
 
 
-def _parameter_locator(variable: Variable, offset: int, size: int) -> Locator:
+def _parameter_locator(variable: Variable, offset: int, size: int, writes: bool) -> Locator:
     """What a call passes has no address, and is reached by name only."""
-    if not 0 <= offset <= variable.size - size:
+    if not is_within(offset, size, writes, variable.size, variable.alignment):
         raise Fault(f"{size}-byte access at offset {offset} of {variable.name}, which has {variable.size} bytes")
     if offset % size or variable.alignment % size:
         raise Fault(f"misaligned {size}-byte access at offset {offset} of {variable.name}")

@@ -13,7 +13,7 @@ from run_kernel import Fault, Unsupported
 NAME = r"[A-Za-z_$%][\w$]*"
 TYPE_BITS = {f"{kind}{bits}": bits for kind in "bsu" for bits in (8, 16, 32, 64)}
 TYPE_BITS |= {"pred": 1, "b128": 128, "f16": 16, "bf16": 16, "f32": 32, "tf32": 32, "f64": 64}
-TYPE_BITS |= {"f16x2": 32, "bf16x2": 32, "s16x2": 32, "u16x2": 32}
+TYPE_BITS |= {"f16x2": 32, "bf16x2": 32, "s16x2": 32, "u16x2": 32, "e4m3x2": 16, "e5m2x2": 16}
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"', re.S)
 _ENDS_WITH_ITS_LINE = re.compile(r"\.(?:version|target|address_size|file|loc)[ \t][^\n]*")

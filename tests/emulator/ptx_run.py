@@ -63,7 +63,7 @@ class PtxModule:
         found = self._symbols.get(name)
         if not isinstance(found, Variable) or found.space == "shared":
             raise Fault(f"no file defines the global variable {name}")
-        data, _ = self.program.spaces[found.space].find(self.program.address(found), 1)
+        data, _ = self.program.spaces[found.space].find(self.program.address(found), 1, False)
         return np.frombuffer(data, dtype)
 
     def run(

@@ -13,7 +13,7 @@ from functools import partial, reduce
 from ptx_alu import LOGIC, Opcode, operation
 from ptx_operands import Operands, Reader, Writer
 from ptx_thread import POISON, WARP_SIZE, BarrierWait, Step, Thread, WarpWait
-from run_kernel import Fault
+from run_kernel import Fault, Unsupported
 
 Finish = Callable[[Thread, dict[int, int]], None]
 
@@ -104,8 +104,11 @@ def _elect(opcode: Opcode, operands: list[str], names: Operands) -> Step:
 def _barrier(opcode: Opcode, operands: list[str], names: Operands) -> Step:
     if opcode.take("warp"):
         return _in_warp(opcode, _members(opcode, operands, names), lambda thread: 0, lambda thread, values: None)
-    opcode.ignore({"cta", "aligned"})
+    opcode.take("cta")
+    is_aligned = bool(opcode.take("aligned")) or opcode.name == "bar"
     kind = opcode.take("sync", "arrive", "red")
+    if opcode.take("cluster"):
+        raise Unsupported("a barrier of a cluster")
     tallies: dict[str, Callable[[list[int]], int]] = {"popc": sum, "and": all, "or": any}
     tally = tallies.get(opcode.take(*tallies), sum)
     target, *rest, ballot = operands if kind == "red" else ["_", *operands, "0"]
@@ -117,7 +120,12 @@ def _barrier(opcode: Opcode, operands: list[str], names: Operands) -> Step:
         if barrier(thread) > 15 or (count or 0) % WARP_SIZE:
             raise Fault(f"there is no barrier {barrier(thread)} for {count or 'all'} threads")
         thread.wait = BarrierWait(
-            barrier(thread), count, kind == "arrive", vote(thread), lambda votes: write(thread, tally(votes))
+            barrier(thread),
+            count,
+            kind == "arrive",
+            is_aligned,
+            vote(thread),
+            lambda votes: write(thread, tally(votes)),
         )
         return True
 
@@ -148,6 +156,8 @@ class Block:
             if len(waits) < len(warp) or len({wait.barrier for _, wait in waits}) > 1:
                 continue
             first = waits[0][1]
+            if first.is_aligned and len({thread.frame.place for thread in warp}) > 1:
+                raise Fault(f"a warp is divided between two barriers, in {warp[0].frame.code.function.name}")
             if first.only_arrives:
                 self._arrived[first.barrier] += 1
                 for thread in warp:
@@ -171,7 +181,7 @@ def _release_lanes(warp: list[Thread]) -> bool:
     groups: dict[object, list[tuple[Thread, WarpWait]]] = defaultdict(list)
     for thread in warp:
         if isinstance(wait := thread.wait, WarpWait):
-            place = (thread.frame.code.function, thread.frame.pc) if wait.members is None else None
+            place = thread.frame.place if wait.members is None else None
             groups[wait.opcode, wait.members, place].append((thread, wait))
     live, released = sum(1 << thread.lane for thread in warp), False
     for group in groups.values():

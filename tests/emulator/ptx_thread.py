@@ -40,6 +40,10 @@ class Frame:
     parameters: dict[Variable, bytearray] = field(default_factory=dict)
     addresses: dict[Variable, int] = field(default_factory=dict)
 
+    @property
+    def place(self) -> tuple[Function, int]:
+        return self.code.function, self.pc
+
     def parameter(self, variable: Variable) -> bytearray:
         if variable not in self.parameters:
             self.parameters[variable] = garbage(variable.size)
@@ -61,6 +65,7 @@ class BarrierWait:
     barrier: int
     count: int | None  # None for all threads
     only_arrives: bool
+    is_aligned: bool  # the whole warp must be at one instruction
     vote: int
     finish: Callable[[list[int]], None]  # takes the votes
 
@@ -101,10 +106,10 @@ class Thread:
             space, address = from_generic(address)
         elif space != "global":
             address &= 0xFFFFFFFF
-        if writes and not self.spaces[space].is_writable:
-            raise Fault(f"store to {space} memory")
-        return self.spaces[space].find(address, size)
+        return self.spaces[space].find(address, size, writes)
 
     def load(self, address: int, size: int) -> bytes:
         data, offset = self.locate("", address, size)
+        if offset + size > len(data):
+            raise Fault(f"the driver reads {size} bytes where there are {len(data) - offset}")
         return bytes(data[offset : offset + size])
