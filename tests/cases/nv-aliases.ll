@@ -3,6 +3,9 @@
 ; SAYS: the host cannot look up same_counter
 ; KERNELS: public open second
 ; HAS: entry public\([^{]*\.maxntid 32
+; RUN: public(zeros(1, i32)) -> [1]
+; RUN: open(zeros(1, i32)) -> [2]
+; RUN: second(zeros(1, i32)) -> [2]
 target triple = "nvptx64-nvidia-cuda"
 
 @public = alias void (ptr), ptr @private

@@ -2,6 +2,7 @@
 ; LINK: --arch sm_86
 ; LACKS: \bcall\b
 ; HAS: ^\.version 7\.1\n\.target sm_86
+; RUN: k(zeros(1, f32), f32(0.5)) ~> [exp((0.5 + 1) * 3)]
 target triple = "nvptx64-nvidia-cuda"
 
 declare float @newer(float)

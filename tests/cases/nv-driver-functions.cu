@@ -7,6 +7,7 @@
 // HAS: \.extern \.func .*cudaGraphSetConditional
 // HAS: \.extern \.func .*cudaGraphLaunch
 // HAS: \.extern \.func .*cudaGraphKernelNodeSetEnabled
+// RUN: k(zeros(1, u64), i32(12)) -> "12\n"
 // LINK: --arch sm_90 --emit cubin
 #include <assert.h>
 #include <stdio.h>

@@ -5,6 +5,7 @@
 ; ERROR: by way of sum (nv-newer-sm.ll)
 ; LINK: --arch sm_80 %s
 ; HAS: redux\.sync
+; RUN: k(zeros(1, i32), i32(3), block=32) -> [3 * 32]
 ; LINK: --arch sm_80 -O{0,3} elect.ll
 ; ERROR: sm_80
 ; ERROR: llvm.nvvm.elect.sync

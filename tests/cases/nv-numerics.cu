@@ -3,10 +3,12 @@
 // HAS: div\.rn\.f32
 // HAS: sqrt\.rn\.f32
 // LACKS: (add|div|sqrt)\.\S*(ftz|approx|full)
+// RUN: k(f32([0, 2**-130, 2, 0, 4, 0, 9, 1])) -> [2**-131, 2**-130, 2, 2, 4, 4, 9, 1]
 // LINK: --arch sm_80 -O{0,3} --flush-denormals
 // HAS: div\.rn\.ftz\.f32
 // HAS: sqrt\.rn\.ftz\.f32
 // LACKS: (add|div|sqrt)(\.rn)?\.f32
+// RUN: k(f32([1, 2**-130, 2, 0, 4, 0, 9, 1])) -> [0, 2**-130, 2, 2, 4, 4, 9, 1]
 // LINK: --arch sm_80
 // COMPILE: -fgpu-flush-denormals-to-zero
 // HAS: sqrt\.rn\.ftz\.f32
