@@ -148,8 +148,8 @@ def test_case(case: Case, tmp_path: Path) -> None:
         run(needs(CUDA / "bin/ptxas"), f"-arch={target[1]}", out, "-o", tmp_path / "out.cubin")
     for names in case["KERNELS"]:
         assert sorted(metadata(out) if is_elf else re.findall(r"\.entry ([\w$]+)", text)) == sorted(names.split())
-    for kernel, *names in map(str.split, case["HIDDEN"]):
-        assert hidden_arguments(out)[kernel] == set(names), kernel
+    for kernel, *hidden in map(str.split, case["HIDDEN"]):
+        assert hidden_arguments(out)[kernel] == set(hidden), kernel
     if case["RUN"]:
         code = load(out)
         for directive in case["RUN"]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -112,7 +113,7 @@ FUNCTIONS |= {"tgamma": math.gamma, "cbrt": np.cbrt, "rsqrt": lambda x: x**-0.5,
 
 
 @pytest.mark.parametrize("real, suffix, dtype", [("float", "f", np.float32), ("double", "", np.float64)])
-def test_libdevice(build: Build, real: str, suffix: str, dtype: type) -> None:
+def test_libdevice(build: Build, real: str, suffix: str, dtype: Any) -> None:
     calls = "".join(f"out[{i}][threadIdx.x] = {name}{suffix}(in[threadIdx.x]);" for i, name in enumerate(FUNCTIONS))
     code = build(f'extern "C" __global__ void k({real} *in, {real} (*out)[16]) {{ {calls} }}', "sm_80", "-O3")
     given, out = np.random.default_rng(4).random(16).astype(dtype), np.zeros((len(FUNCTIONS), 16), dtype)

@@ -241,7 +241,8 @@ def awkward_bits(rng: random.Random, type: str) -> int:
 
 def stored_constants(listing: str) -> dict[int, int]:
     """By offset, the constants that machine code stores. What it leaves to be computed is missing."""
-    known, stored = {"RZ": 0}, {}
+    known = {"RZ": 0}
+    stored: dict[int, int] = {}
     for name, target, rest in re.findall(r"\*/\s+(?:@\S+ )?(\S+) ([^,;]+), ([^;]+) ;", listing):
         last = rest.split(", ")[-1].removesuffix(".reuse")
         value = int(last, 16) & 0xFFFFFFFF if re.fullmatch(r"-?0x\w+", last) else known.get(last)

@@ -21,7 +21,7 @@ from support import ROOT, link, run
 ARCH = "sm_90"
 ROWS, COLUMNS = 3, 75
 COUNT = ROWS * COLUMNS
-STORAGE = {"bf16": np.uint16, "f16": np.float16, "f32": np.float32, "f64": np.float64}
+STORAGE: dict[str, Any] = {"bf16": np.uint16, "f16": np.float16, "f32": np.float32, "f64": np.float64}
 STORAGE |= {"u8": np.uint8, "u32": np.uint32, "i64": np.int64}
 EPSILON = {"bf16": 2.0**-7, "f16": 2.0**-10, "f32": 2.0**-23, "f64": 2.0**-52}
 OUT = object()  # stands for the output among a kernel's arguments
