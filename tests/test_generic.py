@@ -187,8 +187,10 @@ def test_specialization_constants(producer: object, tmp_path: Path) -> None:
     saved = program(tmp_path, source, "--spec-constant", "7=1", "--spec-constant", "8=2")
     assert values(saved) == [1, 4]
     assert values(saved, "--spec-constant", "8=3") == [1, 6]
-    for bad in ("7=many", "7=1.5", "7=99999999999"):
-        assert "constant 7" in link_error(tmp_path / "no.hsaco", "--arch", "gfx942", source, "--spec-constant", bad)
+    for bad in ("7=many", "7=1.5", "7=99999999999", "8=1e300"):
+        assert f"constant {bad[0]}" in link_error(
+            tmp_path / "no.hsaco", "--arch", "gfx942", source, "--spec-constant", bad
+        )
 
 
 # The options that the code was compiled with
@@ -219,7 +221,9 @@ def arithmetic(image: Path) -> tuple[list[str], list[str]]:
     ],
 )
 def test_numerics_equal_the_native_build(flag: str, producer: object, tmp_path: Path) -> None:
-    expected = arithmetic(hip_by_clang(HEADER + MATH, "gfx942", flag))
+    # Clang 22's SPIR-V does not say where contraction is allowed.
+    native_flags = [flag, "-ffp-contract=off"] if producer is spirv and flag == "-ffast-math" else [flag]
+    expected = arithmetic(hip_by_clang(HEADER + MATH, "gfx942", *native_flags))
     for source in (producer(MATH, flag), program(tmp_path, producer(MATH, flag))):
         assert arithmetic(link(tmp_path / "out.hsaco", "--arch", "gfx942", source)) == expected, source
 

@@ -114,8 +114,10 @@ def routes(name: str, folder: Path) -> list[Path]:
 @pytest.mark.parametrize("name", [it for it in FILES if it.split(".")[0] not in ("kernels", "builtins", "predicates")])
 def test_probe_equals_the_native_build(name: str, tmp_path: Path) -> None:
     probe, sources = name.split(".")[0], routes(name, tmp_path)
+    # Clang 22's back end does not say where contraction is allowed.
+    flags = ["-ffp-contract=off"] if "backend22" in name else []
     for arch in ARCHES:
-        native = hip_by_clang(PROBES / f"{probe}.hip", arch)
+        native = hip_by_clang(PROBES / f"{probe}.hip", arch, *flags)
         expected = outcome(native, probe) if probe in LAUNCHES else None
         for source in sources:
             ours = link(tmp_path / "out.hsaco", "--arch", arch, source)

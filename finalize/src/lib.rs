@@ -12,6 +12,7 @@ mod cache;
 mod calls_left;
 mod codegen;
 mod depth;
+mod extension;
 mod fold;
 mod image;
 mod job;

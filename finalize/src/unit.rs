@@ -165,6 +165,7 @@ impl Compiler<'_> {
     pub fn extract(&self, unit: &Unit, workspace: &mut Workspace) -> Result<(Module, Vec<Global>)> {
         let (module, globals) = self.linked.extract(&unit.plan, self.job.options, workspace)?;
         bind::apply(self, &module)?;
+        crate::extension::distrust(self.linked, &module);
         Ok((module, globals))
     }
 

@@ -8,10 +8,10 @@ use spirv::{Decoration, FunctionControl, FunctionParameterAttribute, Op};
 use crate::binary::Instruction;
 use crate::command_line::CommandLine;
 use crate::error::Result;
-use crate::module::{Function, Module};
+use crate::module::{Function, Module, Producer};
 use crate::output::Budget;
 use crate::types::Types;
-use crate::value::{Quoted, append};
+use crate::value::{Quoted, Type, append, word_if};
 
 const AUX_FUNCTION_ATTRIBUTE: u32 = 1;
 const UNIFORM_WORK_GROUPS: &str = r#""uniform-work-group-size"="#;
@@ -42,6 +42,15 @@ const KEYWORDS: [&str; 22] = [
     "willreturn",
 ];
 
+/// What a function is to its module.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Kernel,
+    /// A device function with a body.
+    Definition,
+    Import,
+}
+
 pub fn of_function(
     function: &Function,
     is_kernel: bool,
@@ -54,7 +63,7 @@ pub fn of_function(
     if attributes.is_empty() {
         attributes.extend(["convergent", "nounwind"].map(String::from));
         attributes.extend(command_line.function_attributes.iter().cloned());
-        if !function.body.is_empty() && !may_spin_forever(function, module) {
+        if command_line.must_progress && !function.body.is_empty() && !may_spin_forever(function, module) {
             attributes.insert("mustprogress".into());
         }
         // The backends swap the meanings of these two, so only what both promise holds.
@@ -118,22 +127,53 @@ fn may_spin_forever(function: &Function, module: &Module) -> bool {
     })
 }
 
+fn stated<'a>(id: u32, module: &Module<'a>) -> impl Iterator<Item = FunctionParameterAttribute> {
+    let numbers =
+        module.decorations(id, Decoration::FuncParamAttr).filter_map(|decoration| decoration.operands.first());
+    numbers.filter_map(|&number| FunctionParameterAttribute::from_u32(number))
+}
+
+pub fn is_by_value(parameter: Instruction, module: &Module) -> bool {
+    parameter.word(1).is_ok_and(|id| stated(id, module).any(|attribute| attribute == FunctionParameterAttribute::ByVal))
+}
+
+/// How a small integer is widened for a call, given what the module states. It is empty or ends in a space.
+pub fn extension(ty: Type, stated: impl IntoIterator<Item = FunctionParameterAttribute>) -> &'static str {
+    for attribute in stated {
+        match attribute {
+            FunctionParameterAttribute::Zext if ty.is_int() => return "zeroext ",
+            FunctionParameterAttribute::Sext if ty.is_int() => return "signext ",
+            _ => {}
+        }
+    }
+    word_if(ty == Type::BOOL, "zeroext ")
+}
+
 /// The attributes of a parameter, or of the result if given the OpFunction. Each ends in a space.
-pub fn of_value(value: Instruction, with_extension: bool, module: &Module, types: &Types) -> Result<String> {
+pub fn of_value(value: Instruction, role: Role, module: &Module, types: &Types) -> Result<String> {
     use FunctionParameterAttribute::*;
     let (type_id, id) = (value.word(0)?, value.word(1)?);
     let ty = types.get(type_id)?;
     let is_parameter = value.op == Op::FunctionParameter;
     let mut text = String::new();
-    for decoration in module.decorations(id, Decoration::FuncParamAttr) {
-        match FunctionParameterAttribute::from_u32(decoration.word(0)?) {
-            Some(Zext) if with_extension && ty.is_int() => text.push_str("zeroext "),
-            Some(Sext) if with_extension && ty.is_int() => text.push_str("signext "),
-            Some(NoAlias) if ty.is_pointer() => text.push_str("noalias "),
-            Some(ByVal) if is_parameter => append!(text, "byref({}) ", types.pointee(type_id)?),
-            Some(Sret) if is_parameter => append!(text, "sret({}) ", types.pointee(type_id)?),
-            Some(NoCapture) if is_parameter && ty.is_pointer() => text.push_str("captures(none) "),
-            Some(NoWrite | NoReadWrite) if is_parameter && ty.is_pointer() => text.push_str("readonly "),
+    // The backends write Zext on a parameter, but drop Sext. Clang gives each small integer one of the two.
+    let may_lack_sext =
+        is_parameter && module.producer != Producer::Translator && ty.lanes == 0 && matches!(ty.bits(), 8 | 16);
+    text.push_str(match role {
+        // An indirect call may not say how to extend its arguments, so a device function must not count on it.
+        Role::Definition if is_parameter => "",
+        // With the results of imports it is the same: they may be SPIR-V's, which lost how to extend them.
+        Role::Import if !is_parameter => "",
+        Role::Import => extension(ty, stated(id, module).chain(may_lack_sext.then_some(Sext))),
+        Role::Definition | Role::Kernel => extension(ty, stated(id, module)),
+    });
+    for attribute in stated(id, module) {
+        match attribute {
+            NoAlias if ty.is_pointer() => text.push_str("noalias "),
+            ByVal if is_parameter => append!(text, "byref({}) ", types.pointee(type_id)?),
+            Sret if is_parameter => append!(text, "sret({}) ", types.pointee(type_id)?),
+            NoCapture if is_parameter && ty.is_pointer() => text.push_str("captures(none) "),
+            NoWrite | NoReadWrite if is_parameter && ty.is_pointer() => text.push_str("readonly "),
             _ => {}
         }
     }

@@ -30,9 +30,20 @@ impl FastMath {
         (Self::AFN, "afn "),
     ];
 
-    /// Corrects a decoration by LLVM 22's backend, which drops `contract` and writes `reassoc` as Fast.
-    pub fn mend_backend22(self, mode: u32) -> u32 {
-        mode & !Self::FAST | self.0 & Self::CONTRACT | if mode & Self::FAST == 0 { 0 } else { Self::REASSOC }
+    /// The flags that `#pragma clang fp` can take from a part of the code. Clang ignores other pragmas on this target.
+    const UP_TO_PRAGMAS: u32 = Self::CONTRACT | Self::REASSOC | Self::ARCP;
+
+    /// The flags that hold for an instruction whose decoration was dropped.
+    pub fn undecorated(self) -> Self {
+        Self(self.0 & !Self::UP_TO_PRAGMAS)
+    }
+
+    /// As [`Self::decorated`] for LLVM 22's backend, which writes `reassoc` as Fast.
+    ///
+    /// It also drops `contract`, so code under `#pragma clang fp contract(off)` looks like any other, and none is fused.
+    pub fn decorated_by_backend22(self, mode: u32) -> Self {
+        let reassoc = if mode & Self::FAST == 0 { 0 } else { Self::REASSOC };
+        Self(self.0 & !Self::CONTRACT).decorated(mode & !Self::FAST | reassoc)
     }
 
     /// The flags of an instruction with the decoration `mode`, in code compiled with `self`.
@@ -57,6 +68,8 @@ pub struct CommandLine {
     /// Single-precision division and square root need not be correctly rounded.
     pub approximate_divide_sqrt: bool,
     pub uniform_work_groups: bool,
+    /// Loops end or have effects, as C++ promises.
+    pub must_progress: bool,
     /// What clang puts on each function because of the options.
     pub function_attributes: Vec<String>,
     pub code_object_version: u32,
@@ -102,7 +115,8 @@ impl CommandLine {
         Self {
             fast_math: FastMath(fast_math),
             approximate_divide_sqrt: has("-fno-hip-fp32-correctly-rounded-divide-sqrt"),
-            uniform_work_groups: !has("-fno-offload-uniform-block"),
+            uniform_work_groups: text.is_some() && !has("-fno-offload-uniform-block"),
+            must_progress: text.is_some() && !has("-fno-finite-loops"),
             function_attributes,
             code_object_version: match value("-mcode-object-version=") {
                 Some(b"4") => 400,

@@ -33,7 +33,15 @@ impl Number {
                 }
             }
         };
-        Some(Self { ty, bits })
+        let number = Self { ty, bits };
+        if ty.is_float() {
+            // It may be rounded, but not to infinity or to zero.
+            let (given, rounded) = (text.parse::<f64>().ok()?, number.float());
+            if given.is_finite() != rounded.is_finite() || (given == 0.0) != (rounded == 0.0) {
+                return None;
+            }
+        }
+        Some(number)
     }
 
     fn signed(self) -> i128 {

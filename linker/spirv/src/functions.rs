@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use spirv::ExecutionMode;
 
-use crate::attributes;
+use crate::attributes::{self, Role};
 use crate::body::Body;
 use crate::command_line::CommandLine;
 use crate::constants::Constants;
@@ -12,7 +12,7 @@ use crate::module::{Function, Module};
 use crate::output::{Budget, Output};
 use crate::symbols::{Linkage, Symbol, Symbols};
 use crate::types::Types;
-use crate::value::{FLAT, List, PRIVATE, Type, append, word_if};
+use crate::value::{CONSTANT, FLAT, List, PRIVATE, Type, append, word_if};
 
 // These intrinsics have fixed pointer types, which keep their amdgcn numbers in generic IR. Some producers write those
 // numbers, others the storage classes that are meant.
@@ -101,6 +101,11 @@ impl<'a> Functions<'a> {
     fn write_header(&self, function: &Function, callee: &Callee, output: &mut Output) -> Result<()> {
         let Callee { symbol, result, .. } = callee;
         let (is_kernel, is_import) = (symbol.entry_point.is_some(), symbol.linkage.is_import());
+        let role = match (is_kernel, is_import) {
+            (true, _) => Role::Kernel,
+            (false, true) => Role::Import,
+            (false, false) => Role::Definition,
+        };
         append!(
             output.text,
             "{} {}{} {}{result} {}(",
@@ -108,12 +113,11 @@ impl<'a> Functions<'a> {
             // Nothing in the module calls a kernel, so it must not be discardable.
             if is_kernel && symbol.linkage == Linkage::LinkOnceOdr { "weak_odr " } else { symbol.linkage.keyword() },
             if is_kernel { "spir_kernel" } else { "spir_func" },
-            attributes::of_value(function.header, true, self.module, self.types)?,
+            attributes::of_value(function.header, role, self.module, self.types)?,
             symbol.reference,
         );
         for (index, (ty, &parameter)) in callee.parameters.iter().zip(&function.parameters).enumerate() {
-            // An indirect call does not say how to extend its arguments, so a device function must not count on it.
-            let attributes = attributes::of_value(parameter, is_kernel || is_import, self.module, self.types)?;
+            let attributes = attributes::of_value(parameter, role, self.module, self.types)?;
             let noundef = word_if(is_kernel && ty.bits() != 0, "noundef ");
             append!(output.text, "{}{ty} {noundef}{attributes}%{index}", word_if(index != 0, ", "));
         }
@@ -137,6 +141,12 @@ fn signature<'a>(function: &Function, symbol: &'a Symbol, module: &Module, types
         return Err(malformed!("the parameters do not match the function's type"));
     }
     let mut parameters = function.parameters.iter().map(|p| types.sized(p.word(0)?)).collect::<Result<Vec<_>>>()?;
+    // A kernel's arguments are in constant memory, whatever the module says. The body works on a copy.
+    for (ty, &parameter) in parameters.iter_mut().zip(&function.parameters) {
+        if symbol.entry_point.is_some() && attributes::is_by_value(parameter, module) {
+            *ty = Type::pointer(CONSTANT);
+        }
+    }
     if let Some(name) = symbol.name.strip_prefix(b"llvm.amdgcn.") {
         if RETURN_ADDRESS_SPACE_4.contains(&name) {
             result = Type::pointer(FLAT);

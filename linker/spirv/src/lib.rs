@@ -72,5 +72,8 @@ pub fn to_generic_ir(bytes: &[u8], spec_constants: &BTreeMap<u32, String>) -> Re
     let mut output = Output::new(&types, bytes.len());
     variables::write_all(&module, &symbols, &types, &mut constants, &mut output)?;
     Functions::declare(&module, &symbols, &types, &constants, &command_line, &budget)?.write_all(&mut output)?;
-    Ok(GenericIr { text: output.finish(&symbols, &command_line), fixed_spec_constants: constants.fixed_ids() })
+    Ok(GenericIr {
+        text: output.finish(&symbols, &command_line, module.producer),
+        fixed_spec_constants: constants.fixed_ids(),
+    })
 }

@@ -26,6 +26,23 @@ pub enum Producer {
     Backend22,
 }
 
+impl Producer {
+    /// What it loses that changes a program's meaning, and that no reader can put back.
+    pub fn warning(self) -> Option<&'static str> {
+        match self {
+            Self::Translator => Some(
+                "this SPIR-V is from SPIRV-LLVM-Translator, which drops traps and turns __bf16 into _Float16; \
+                 compile to bitcode with -emit-llvm, or to SPIR-V with clang 23",
+            ),
+            Self::Backend22 => Some(
+                "this SPIR-V seems to be from clang 22's back end, which turns atomic loads and stores into plain ones; \
+                 compile to bitcode with -emit-llvm, or to SPIR-V with clang 23",
+            ),
+            Self::Backend23 => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum InstructionSet {
     OpenCl,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::command_line::CommandLine;
 use crate::error::{Result, check_limit};
+use crate::module::Producer;
 use crate::symbols::Symbols;
 use crate::types::Types;
 use crate::value::{Quoted, append};
@@ -63,7 +64,7 @@ impl Output {
         self.loop_hints.len() - 1
     }
 
-    pub fn finish(self, symbols: &Symbols, command_line: &CommandLine) -> String {
+    pub fn finish(self, symbols: &Symbols, command_line: &CommandLine, producer: Producer) -> String {
         let mut text = self.text;
         for (name, declaration) in &self.imports {
             if symbols.id_of(name.as_bytes()).is_none() {
@@ -76,14 +77,16 @@ impl Output {
         for (node, hint) in self.loop_hints.iter().enumerate() {
             append!(text, "!{node} = distinct !{{!{node}, !{{{hint}}}}}\n");
         }
-        let (version, printf) = (self.loop_hints.len(), self.loop_hints.len() + 1);
-        append!(text, "!llvm.module.flags = !{{!{version}, !{printf}}}\n");
-        append!(
-            text,
-            "!{version} = !{{i32 1, !\"amdhsa_code_object_version\", i32 {}}}\n",
-            command_line.code_object_version
+        let mut flags = vec![
+            format!("!\"amdhsa_code_object_version\", i32 {}", command_line.code_object_version),
+            format!("!\"amdgpu_printf_kind\", !{}", Quoted(&command_line.printf_kind)),
+        ];
+        flags.extend(
+            producer.warning().map(|warning| format!("!\"offload.warnings\", !{}", Quoted(warning.as_bytes()))),
         );
-        append!(text, "!{printf} = !{{i32 1, !\"amdgpu_printf_kind\", !{}}}\n", Quoted(&command_line.printf_kind));
+        for (flag, node) in flags.iter().zip(self.loop_hints.len()..) {
+            append!(text, "!llvm.module.flags = !{{!{node}}}\n!{node} = !{{i32 1, {flag}}}\n");
+        }
         text
     }
 }

@@ -43,17 +43,16 @@ pub(crate) fn in_memory(module: &Module, ty: Type) -> Type {
 
 /// A lifted constant as [`in_memory`] has it.
 pub(crate) fn constant_in_memory(module: &Module, value: Value) -> Value {
-    value.cast_pointer(in_memory(module, value.ty()))
+    let ty = in_memory(module, value.ty());
+    // LLVM does not tell a zero in a constant from zeroed memory, so here it is null.
+    if value.is_null_pointer() { ty.zero() } else { value.cast_pointer(ty) }
 }
 
 /// Lifts the constants that a mapping of types alone would get wrong.
+///
+/// A narrow pointer that LLVM calls `null` stays so: it is address 0. Clang writes `nullptr` as a cast of a flat null.
 pub(crate) fn constant<R: Rules>(module: &Module, rules: &R, mover: &Mover<R>, constant: Value) -> Option<Value> {
     let parts = || constant.operands().map(|part| mover.map(part));
-    if constant.is_null_pointer() {
-        // Address 0 is valid in these spaces; their null is what a flat null is cast to.
-        let ty = rules.map_type(constant.ty());
-        return is_narrow(ty).then(|| module.context().pointer_type(FLAT).zero().cast_pointer(ty));
-    }
     match constant.operation() {
         _ if !constant.is_compound_constant() => None,
         Some(Opcode::LLVMAddrSpaceCast) => Some(parts().next()??.cast_pointer(rules.map_type(constant.ty()))),

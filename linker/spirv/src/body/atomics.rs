@@ -7,9 +7,8 @@ use crate::binary::Instruction;
 use crate::error::{Result, malformed, unknown_opcode, unsupported};
 use crate::value::{Type, Value, append, word_if};
 
-const NO_FINE_GRAINED_MEMORY: &str = "amdgpu.no.fine.grained.memory";
 /// The metadata that producers carry over as UserSemantic strings.
-const PROMISES: [&str; 3] = [NO_FINE_GRAINED_MEMORY, "amdgpu.no.remote.memory", "amdgpu.ignore.denormal.mode"];
+const PROMISES: [&str; 3] = ["amdgpu.no.fine.grained.memory", "amdgpu.no.remote.memory", "amdgpu.ignore.denormal.mode"];
 
 pub fn update_name(op: Op) -> Option<&'static str> {
     use Op::*;
@@ -37,6 +36,8 @@ struct Order {
     acquires: bool,
     releases: bool,
     is_sequential: bool,
+    /// Whether the semantics say which memory is ordered.
+    names_memory: bool,
     volatile: &'static str,
 }
 
@@ -49,6 +50,12 @@ impl Order {
             (false, true) => "release",
             (false, false) => "monotonic",
         }
+    }
+
+    /// A barrier that names memory but no ordering is meant to order that memory, as OpenCL's `barrier` does.
+    fn of_barrier(self) -> Self {
+        let is_unstated = self.names_memory && !self.acquires && !self.releases;
+        if is_unstated { Self { acquires: true, releases: true, ..self } } else { self }
     }
 
     fn of_read(self) -> &'static str {
@@ -124,10 +131,7 @@ impl<'a> Body<'a, '_> {
         let mut metadata = String::new();
         for promise in PROMISES {
             let mut marks = self.scope.module.decorations(operation.id, Decoration::UserSemantic);
-            // Wrapping operations come only from builtins that always make this promise.
-            if name.ends_with("_wrap") && promise == NO_FINE_GRAINED_MEMORY
-                || marks.any(|mark| mark.string(0).is_ok_and(|(text, _)| text == promise.as_bytes()))
-            {
+            if marks.any(|mark| mark.string(0).is_ok_and(|(text, _)| text == promise.as_bytes())) {
                 append!(metadata, ", !{promise} !{{}}");
             }
         }
@@ -137,7 +141,7 @@ impl<'a> Body<'a, '_> {
 
     pub(super) fn atomic_statement(&mut self, instruction: Instruction<'a>) -> Result<()> {
         if instruction.op == Op::MemoryBarrier {
-            let order = self.order(instruction.word(0)?, instruction.word(1)?)?;
+            let order = self.order(instruction.word(0)?, instruction.word(1)?)?.of_barrier();
             self.fence(order.scope, order.name());
             return Ok(());
         }
@@ -149,9 +153,9 @@ impl<'a> Body<'a, '_> {
                 Scope::Subgroup | Scope::Invocation => "amdgcn.wave.barrier",
                 wider => return Err(unsupported!("a control barrier with the scope {wider:?}")),
             };
-            self.fence(scope, order.of_write());
+            self.fence(scope, order.of_barrier().of_write());
             self.intrinsic(barrier, Type::VOID, &[]);
-            self.fence(scope, order.of_read());
+            self.fence(scope, order.of_barrier().of_read());
             return Ok(());
         }
         let pointer = self.value(instruction.word(0)?)?;
@@ -192,6 +196,8 @@ impl<'a> Body<'a, '_> {
             acquires: semantics.intersects(MemorySemantics::ACQUIRE | MemorySemantics::ACQUIRE_RELEASE),
             releases: semantics.intersects(MemorySemantics::RELEASE | MemorySemantics::ACQUIRE_RELEASE),
             is_sequential: semantics.contains(MemorySemantics::SEQUENTIALLY_CONSISTENT),
+            names_memory: semantics
+                .intersects(MemorySemantics::WORKGROUP_MEMORY | MemorySemantics::CROSS_WORKGROUP_MEMORY),
             volatile: word_if(semantics.contains(MemorySemantics::VOLATILE), "volatile "),
         })
     }

@@ -2,12 +2,16 @@
 
 use std::fmt::Arguments;
 
-use spirv::{Decoration, Op};
+use spirv::{Decoration, FunctionParameterAttribute, Op};
 
 use super::{Body, Operation};
+use crate::attributes;
 use crate::error::{Result, malformed};
 use crate::functions::Kind;
 use crate::value::{FLAT, List, Optional, Quoted, Type, Value, word_if};
+
+/// The decoration ArgumentAttributeINTEL.
+const ARGUMENT_ATTRIBUTE: u32 = 6409;
 
 impl<'a> Body<'a, '_> {
     pub(super) fn direct_call(&mut self, operation: Operation<'a>) -> Result<Value<'a>> {
@@ -53,9 +57,21 @@ impl<'a> Body<'a, '_> {
         let ([pointer], ty) = (self.operands(operation)?, operation.ty);
         let pointer = self.coerce(pointer, Type::pointer(FLAT))?.bare();
         let arguments = self.values_of(operation.words_from(1))?;
-        let extended =
-            |value: &Value| format!("{} {}{}", value.ty, word_if(value.ty == Type::BOOL, "zeroext "), value.bare());
-        let arguments: Vec<_> = arguments.iter().map(extended).collect();
+        // Only the translator says how to extend the arguments.
+        let stated = |position: u32| {
+            let decorations =
+                self.scope.module.annotations(operation.id).filter(|annotation| annotation.op == Op::Decorate);
+            decorations.filter_map(move |decoration| match *decoration.operands {
+                [_, ARGUMENT_ATTRIBUTE, of, attribute] if of == position => {
+                    FunctionParameterAttribute::from_u32(attribute)
+                }
+                _ => None,
+            })
+        };
+        let extended = |(value, position): (&Value, u32)| {
+            format!("{} {}{}", value.ty, attributes::extension(value.ty, stated(position)), value.bare())
+        };
+        let arguments: Vec<_> = arguments.iter().zip(0..).map(extended).collect();
         let flags = self.result_flags(operation);
         Ok(emit!(self, ty, "call {flags}spir_func {ty} {pointer}({}) convergent nounwind", List(&arguments)))
     }

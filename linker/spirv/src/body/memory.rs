@@ -6,10 +6,11 @@ use spirv::{Decoration, MemoryAccess, MemorySemantics, Op};
 
 use super::{Body, Operation};
 use crate::access_chain::{Chain, Index};
+use crate::attributes;
 use crate::binary::Instruction;
-use crate::error::{Result, malformed, unknown_opcode};
+use crate::error::{Result, malformed, unknown_opcode, unsupported};
 use crate::module::initializer;
-use crate::value::{Element, GLOBAL, LDS, List, Optional, PRIVATE, Type, Value, word_if};
+use crate::value::{CONSTANT, Element, FLAT, GLOBAL, LDS, List, Optional, PRIVATE, Type, Value, word_if};
 
 /// SPIR-V's memory operands. Prints as the end of a load or store.
 #[derive(Clone, Copy)]
@@ -55,6 +56,30 @@ impl<'a> Body<'a, '_> {
             emit!(self, Type::VOID, "store {value}, {pointer}{alignment}");
         }
         Ok(pointer)
+    }
+
+    /// Gives the function its own copy of a parameter that is passed by value.
+    ///
+    /// Producers write ByVal both for `byref`, where the caller has made a copy, and for `byval`, where it has not.
+    pub(super) fn copy_if_by_value(&mut self, parameter: Instruction<'a>) -> Result<()> {
+        let (module, types, id) = (self.scope.module, self.scope.types, parameter.word(1)?);
+        let declared = types.get(parameter.word(0)?)?;
+        match declared.element {
+            _ if !attributes::is_by_value(parameter, module) => return Ok(()),
+            Element::Pointer(CONSTANT) => return Ok(()),
+            Element::Pointer(PRIVATE | FLAT) => {}
+            _ => return Err(unsupported!("a parameter of the type {declared} that is passed by value")),
+        }
+        let (ty, original) = (types.pointee(parameter.word(0)?)?, self.value(id)?);
+        let alignment = module.decoration_word(id, Decoration::Alignment);
+        let copy = self.hoisted(|body| {
+            let copy = emit!(body, Type::pointer(PRIVATE), "alloca {ty}{}", Optional(", align ", alignment));
+            let size = body.size_of(ty);
+            emit!(body, Type::VOID, "call void @llvm.memcpy({copy}, {original}, {size}, i1 false)");
+            body.coerce(copy, declared)
+        })?;
+        self.values.insert(id, copy);
+        Ok(())
     }
 
     pub(super) fn load(&mut self, operation: Operation<'a>) -> Result<Value<'a>> {
@@ -174,7 +199,8 @@ impl<'a> Body<'a, '_> {
             GenericCastToPtrExplicit => {
                 let [pointer] = self.operands(operation)?;
                 let [is_lds, is_private] = self.locate(pointer)?;
-                let (cast, null) = (self.coerce(pointer, ty)?, Value::zero(ty));
+                // Zero is an address in LDS and in private memory.
+                let (cast, null) = (self.coerce(pointer, ty)?, self.coerce(Value::zero(Type::pointer(FLAT)), ty)?);
                 match ty.element {
                     Element::Pointer(LDS) => self.select(is_lds, cast, null),
                     Element::Pointer(PRIVATE) => self.select(is_private, cast, null),

@@ -85,6 +85,9 @@ impl<'a, 'o> Body<'a, 'o> {
             let value = body.new_value(ty);
             body.values.insert(parameter.word(1)?, value);
         }
+        for &parameter in &function.parameters {
+            body.copy_if_by_value(parameter)?;
+        }
         body.count_edges(function)?;
 
         let mut in_block = false;
@@ -295,9 +298,9 @@ impl<'a, 'o> Body<'a, 'o> {
         let (module, default) = (self.scope.module, self.scope.command_line.fast_math);
         let is_plain = matches!(operation.op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FRem);
         match module.decoration_word(operation.id, Decoration::FPFastMathMode).or(is_plain.then_some(0)) {
-            Some(mode) if module.producer == Producer::Backend22 => default.decorated(default.mend_backend22(mode)),
+            Some(mode) if module.producer == Producer::Backend22 => default.decorated_by_backend22(mode),
             Some(mode) => default.decorated(mode),
-            None => default,
+            None => default.undecorated(),
         }
     }
 

@@ -364,3 +364,27 @@ fn kept_flags_win_over_the_command_line() {
     let module = llvm::verified(translate(&m.bytes()));
     ["fadd float", "fmul contract float", "fdiv fast float"].iter().for_each(|part| assert_contains(&module, part));
 }
+
+#[test]
+fn doubts_are_settled_on_the_safe_side() {
+    let mut m = Assembler::new();
+    let (byte, int, void) = (m.int(8), m.int(32), m.void());
+    let [flat, lds] = [StorageClass::Generic, StorageClass::Workgroup].map(|class| m.pointer(class, int));
+    let (group, only_memory, five) = (m.i32(2), m.i32(0x100), m.i32(5));
+    let wrap = m.import("__translate_spirv_atomic_uinc_wrap_p4_i32", int, &[flat, int, int, int]);
+    m.function("f", void, &[flat, byte], |m, parameters| {
+        m.add(ControlBarrier, &[group, group, only_memory]);
+        m.value(FunctionCall, int, &[wrap, parameters[0], group, only_memory, five]);
+        m.value(GenericCastToPtrExplicit, lds, &[parameters[0], 4]);
+        let call = m.value(FunctionPointerCallINTEL, int, &[parameters[0], parameters[1], parameters[1]]);
+        // ArgumentAttributeINTEL: the first argument is Zext, and the second Sext.
+        m.add(Decorate, &[call, 6409, 0, 0]);
+        m.add(Decorate, &[call, 6409, 1, 1]);
+        0
+    });
+    let module = llvm::verified(translate(&m.bytes()));
+    assert_contains(&module, "release\n  call addrspace(4) void @llvm.amdgcn.s.barrier()\n  fence");
+    assert_contains(&module, "addrspacecast ptr addrspace(4) null to ptr addrspace(3)");
+    assert_contains(&module, "(i8 zeroext %1, i8 signext %1)");
+    assert!(!module.contains("no.fine.grained.memory") && !module.contains("mustprogress"), "{module}");
+}

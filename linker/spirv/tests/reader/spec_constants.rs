@@ -81,6 +81,17 @@ fn a_value_must_fit_its_type() {
 }
 
 #[test]
+fn a_number_is_not_rounded_to_infinity_or_zero() {
+    let mut m = Assembler::new();
+    let float = m.float(32);
+    let value = spec(&mut m, 0, Op::SpecConstant, float, &[0]);
+    m.global("g", float, value);
+    for (text, fits) in [("0.1", true), ("-inf", true), ("nan", true), ("1e300", false), ("1e-300", false)] {
+        assert_eq!(translate(&m, &[(0, text)]).is_ok(), fits, "{text}");
+    }
+}
+
+#[test]
 fn operations_in_initializers_are_folded() {
     let mut m = Assembler::new();
     let int = m.int(32);
