@@ -32,7 +32,7 @@ struct Book {
 struct Shelf(BTreeMap<Option<String>, Vec<Arc<Entry>>>);
 
 struct Entry {
-    /// What the image was made with.
+    /// What the image was made with, [`in_order`].
     options: Options,
     image: Arc<Image>,
     kernels: BTreeSet<String>,
@@ -49,11 +49,20 @@ pub(crate) fn only_for(options: &Options, kernels: Vec<String>) -> Options {
     Options { bindings: options.bindings.iter().filter(applies).cloned().collect(), kernels, ..options.clone() }
 }
 
+/// The options with each list whose order means nothing in one order, so that equal requests compare equal.
+fn in_order(mut options: Options) -> Options {
+    options.bindings.sort_by(|first, second| first.subject().cmp(&second.subject()));
+    options.exports.sort();
+    options.required.sort();
+    options.features.sort_by(|first, second| first.get(1..).cmp(&second.get(1..)));
+    options
+}
+
 impl Shelf {
     fn add(&mut self, options: &Options, image: Arc<Image>) {
         // An image may spell a name otherwise than the request does.
         let names = image.kernels().iter().map(|kernel| &kernel.name).chain(&options.kernels);
-        let entry = Arc::new(Entry { kernels: names.cloned().collect(), options: options.clone(), image });
+        let entry = Arc::new(Entry { kernels: names.cloned().collect(), options: in_order(options.clone()), image });
         for label in entry.kernels.iter().cloned().map(Some).chain(options.kernels.is_empty().then_some(None)) {
             self.0.entry(label).or_default().push(entry.clone());
         }
@@ -61,11 +70,11 @@ impl Shelf {
 
     /// The images that have the request's kernels, made as it asks.
     fn serving<'s>(&'s self, request: &'s Request) -> impl Iterator<Item = &'s Arc<Entry>> {
-        let wanted = &request.options.kernels;
+        let (wanted, options) = (&request.options.kernels, in_order(request.options.clone()));
         self.0.get(&wanted.first().cloned()).into_iter().flatten().filter(move |entry| {
             entry.image.format == request.format
                 && wanted.iter().all(|name| entry.kernels.contains(name))
-                && only_for(&entry.options, wanted.clone()) == *request.options
+                && only_for(&entry.options, wanted.clone()) == options
         })
     }
 }
@@ -77,8 +86,8 @@ impl Book {
 
     /// Unlike a holder, it is new to the caller, so it must have no binding that the request lacks.
     fn prepared(&self, request: &Request) -> Option<Arc<Image>> {
-        let mut serving = self.prepared.serving(request);
-        serving.find(|entry| entry.options.bindings == request.options.bindings).map(|entry| entry.image.clone())
+        let (mut serving, count) = (self.prepared.serving(request), request.options.bindings.len());
+        serving.find(|entry| entry.options.bindings.len() == count).map(|entry| entry.image.clone())
     }
 
     /// Makes an image the holder of its variables, or returns those that are taken.
@@ -103,12 +112,13 @@ impl Ledger {
     /// An earlier image that has the kernels, or else a new one. `build` is given the variables to import.
     pub fn serve(&self, request: &Request, build: impl Fn(&BTreeSet<String>) -> Result<Image>) -> Result<Arc<Image>> {
         let mut imports = BTreeSet::new();
-        let mut image =
-            match self.with(request.target, |book| book.holder(request).ok_or_else(|| book.prepared(request))) {
-                Ok(holder) => return Ok(holder),
-                Err(Some(prepared)) => prepared,
-                Err(None) => Arc::new(build(&imports)?),
-            };
+        if let Some(holder) = self.with(request.target, |book| book.holder(request)) {
+            return Ok(holder);
+        }
+        let mut image = match self.with(request.target, |book| book.prepared(request)) {
+            Some(prepared) => prepared,
+            None => Arc::new(build(&imports)?),
+        };
         // Images are built without the lock, so another thread may have claimed a variable meanwhile.
         loop {
             let taken = match self.with(request.target, |book| book.claim(request, image)) {

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import random
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from jit_support import AMD, NVIDIA, assemble, heavy, load, module
 from offload_jit import Argument, Binding, BlockSize, Error, ErrorKind, Global, Image, Session
+from ptx_run import PtxModule
+from run_kernel import CodeObject
 from support import cuda, hip
 
 SOURCE = """
@@ -90,6 +94,9 @@ def test_what_cannot_hold_is_refused(target: str) -> None:
         "it has 7 arguments": [Argument("echo", 7, 1)],
         "256 is not a value": [Argument("echo", 0, 256)],
         "1.5 is not a value": [Argument("echo", 1, 1.5)],
+        "1e300 is not a value": [Argument("echo", 3, 1e300)],
+        "1e-300 is not a value": [Argument("echo", 3, 1e-300)],
+        "2 is not a value": [Argument("echo", 5, b"\2")],
         "8 bytes, not 2": [Argument("echo", 1, b"ab")],
         "a pointer": [Argument("echo", 6, 0)],
         "passed in memory": [Argument("bounded", 0, bytes(16))],
@@ -123,3 +130,73 @@ def test_a_static_of_the_same_name_is_left_alone() -> None:
     program, out = Session().link([module(bound), module(namesakes)]), np.zeros(1, np.int32)
     load(program.finalize(AMD, bindings=[Argument("f", 0, 3), Global("n", 4)]).data).run("k", 1, 1, [out])
     assert out[0] == 20
+
+
+UNION = """
+struct Tagged { char tag; int value; };
+union Bytes { Tagged tagged; unsigned char raw[8]; };
+__attribute__((constant)) Bytes bound[2];
+extern "C" __attribute__((global)) void copy(unsigned char *out, int one) {
+  for (int i = 0; i < 8; i++) out[i] = bound[0].raw[i], out[8 + i] = bound[one].raw[i];
+}
+"""
+
+
+@pytest.mark.parametrize(("target", "arch"), [(AMD, AMD), (AMD, "amdgcnspirv"), (NVIDIA, NVIDIA)])
+def test_a_union_keeps_the_bytes_in_the_padding_of_its_type(target: str, arch: str, tmp_path: Path) -> None:
+    source = cuda(UNION, arch) if target == NVIDIA else hip("#include <hip/hip_runtime.h>" + UNION, arch)
+    image = Session().link([source]).finalize(target, bindings=[Global("bound", bytes(range(1, 17)))])
+    (path := tmp_path / "image").write_bytes(image.data)
+    out = np.zeros(16, np.uint8)
+    (PtxModule if target == NVIDIA else CodeObject)(path).run("copy", 1, 1, [out, np.int32(1)])
+    assert out.tolist() == list(range(1, 17))
+
+
+@pytest.mark.parametrize(
+    ("kind", "largest", "overflows", "smallest"),
+    [
+        ("half", 65519.0, 65520, 2.0**-24),
+        ("bfloat", 3.39e38, 3.4e38, 2.0**-133),
+        ("float", 3.4028235e38, 2.0**128, 1e-45),
+    ],
+)
+def test_a_number_may_be_rounded_but_not_to_infinity_or_zero(
+    kind: str, largest: float, overflows: float, smallest: float
+) -> None:
+    body = f"%y = fpext {kind} %x to double\nstore double %y, ptr addrspace(1) %p\nret void"
+    program = Session().link([module(f"define KERNEL void @k(ptr addrspace(1) %p, {kind} %x) {{\n{body}\n}}")])
+    for value in (largest, -smallest):
+        out, ignored = np.zeros(1), np.float32(0) if kind == "float" else np.float16(0)
+        load(program.finalize(AMD, bindings=[Argument("k", 1, value)]).data).run("k", 1, 1, [out, ignored])
+        assert 0.5 < out[0] / value < 2
+    for value in (overflows, -smallest / 4):
+        with pytest.raises(Error, match="is not a value of its type"):
+            program.finalize(AMD, bindings=[Argument("k", 1, value)])
+
+
+COUNTING = module("""@count = addrspace(1) global i32 0
+define KERNEL void @k(ptr addrspace(1) %p, float %x, i32 %n) {
+  store float %x, ptr addrspace(1) %p
+  %old = atomicrmw add ptr addrspace(1) @count, i32 %n monotonic
+  ret void
+}""")
+
+
+def test_equal_bindings_give_the_image_that_holds_the_variables() -> None:
+    program, bindings = Session().link([COUNTING]), [Argument("k", 1, math.nan), Argument("k", 2, 1)]
+    first = program.finalize(AMD, bindings=bindings, options={"exports": ["a", "b"]})
+    again = program.finalize(AMD, bindings=bindings[::-1], options={"exports": ["b", "a"]})
+    assert again == first and not again.warnings
+
+
+def test_negative_zero_does_not_get_the_image_of_zero() -> None:
+    program = Session().link([COUNTING.replace(b"addrspace(1) @count", b"addrspace(1) %p")])
+    program.warm(AMD, kernels=["k"], bindings=[Argument("k", 1, 0.0)]).wait()
+    out = np.zeros(1, np.float32)
+    image = program.finalize(AMD, kernels=["k"], bindings=[Argument("k", 1, -0.0)])
+    load(image.data).run("k", 1, 1, [out, np.float32(1), np.int32(0)])
+    assert np.signbit(out[0])
+
+    holder = Session().link([COUNTING])
+    zero, negative = (holder.finalize(AMD, bindings=[Argument("k", 1, value)]) for value in (0.0, -0.0))
+    assert zero.data != negative.data

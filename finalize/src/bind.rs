@@ -1,7 +1,7 @@
 //! Builds the values that the caller has promised into the code.
 
 use offload_linker::{Binding, Constant, ErrorKind, Linked, Options, Result};
-use offload_llvm::{Function, Global, Linkage, Module, Type, TypeKind, Value};
+use offload_llvm::{Function, Global, Linkage, Module, Type, TypeKind, Value, Variable};
 use rustc_hash::FxHashSet;
 
 use crate::unit::Compiler;
@@ -38,12 +38,42 @@ pub(crate) fn apply(compiler: &Compiler, module: &Module) -> Result<()> {
                 if let Some(variable) = module.variable(&compiler.backend.legal_name(name)).filter(|it| is_meant(**it))
                 {
                     let refuse = |cause| ErrorKind::Options.error(format!("cannot bind {name}: {cause}"));
-                    variable.set_initializer(constant(module, variable.value_type(), value).map_err(refuse)?);
+                    bind_variable(module, variable, value).map_err(refuse)?;
                 }
             }
         }
     }
     Ok(())
+}
+
+fn bind_variable(module: &Module, variable: Variable, value: &Constant) -> Result<(), String> {
+    let ty = variable.value_type();
+    let typed = constant(module, ty, value)?;
+    match value {
+        // A union has the type of one member, in whose padding the others have data. A typed constant would lose that.
+        Constant::Bytes(bytes) if bits_of_data(ty) < 8 * module.size_of(ty) => {
+            if variable.alignment() == 0 {
+                variable.set_alignment(module.preferred_alignment(variable));
+            }
+            variable.replace_initializer(module.context().int_type(8).array(bytes.len() as u64).array_of_data(bytes));
+        }
+        _ => variable.set_initializer(typed),
+    }
+    Ok(())
+}
+
+/// The size of a type that can be bound, without its padding.
+fn bits_of_data(ty: Type) -> u64 {
+    match ty.kind() {
+        TypeKind::Int { bits } => bits.into(),
+        TypeKind::Half | TypeKind::BFloat => 16,
+        TypeKind::Float => 32,
+        TypeKind::Double => 64,
+        TypeKind::Array { element, length } => length * bits_of_data(element),
+        TypeKind::Vector { element, length } => u64::from(length) * bits_of_data(element),
+        TypeKind::Struct { fields, .. } => fields.into_iter().map(bits_of_data).sum(),
+        _ => 0,
+    }
 }
 
 /// What a kernel says of its launches, if a block size goes against it. Its code may already rely on that.
@@ -72,12 +102,10 @@ pub(crate) fn check(linked: &Linked, options: &Options) -> Result<()> {
         return Ok(());
     }
     let kernels: FxHashSet<_> = linked.kernels.iter().map(|kernel| &*kernel.name).collect();
-    let (asked_for, mut bound) = (FxHashSet::from_iter(&options.kernels), FxHashSet::default());
+    let asked_for: FxHashSet<_> = options.kernels.iter().map(String::as_str).collect();
+    let mut bound = FxHashSet::default();
     for binding in &options.bindings {
-        let (name, argument) = match binding {
-            Binding::Argument { kernel, index, .. } => (kernel, Some(index)),
-            Binding::BlockSize { kernel: name, .. } | Binding::Global { name, .. } => (name, None),
-        };
+        let (name, argument) = binding.subject();
         let refuse = |cause: &str| Err(ErrorKind::Options.error(format!("cannot bind {name}: {cause}")));
         if !bound.insert((name, argument)) {
             return refuse("the same thing is bound twice");
@@ -85,7 +113,7 @@ pub(crate) fn check(linked: &Linked, options: &Options) -> Result<()> {
         if !matches!(binding, Binding::Global { .. }) {
             if !asked_for.is_empty() && !asked_for.contains(name) {
                 return refuse("it is not among the kernels asked for");
-            } else if !kernels.contains(name.as_str()) {
+            } else if !kernels.contains(name) {
                 return refuse("there is no such kernel");
             }
         }
@@ -100,20 +128,35 @@ pub(crate) fn check(linked: &Linked, options: &Options) -> Result<()> {
 
 /// A value as a constant of a type, or why it is not one.
 pub(crate) fn constant(module: &Module, ty: Type, value: &Constant) -> Result<Value, String> {
-    let is_float = matches!(ty.kind(), TypeKind::Half | TypeKind::BFloat | TypeKind::Float | TypeKind::Double);
     match (value, ty.kind()) {
         (&Constant::Int(number), TypeKind::Int { bits })
             if bits >= 127 || (-1 << (bits - 1)..1 << bits).contains(&number) =>
         {
             Ok(ty.int(number))
         }
-        (&Constant::Int(number), _) if is_float => Ok(ty.float(number as f64)),
-        (&Constant::Float(number), _) if is_float => Ok(ty.float(number)),
+        // By way of a double it would be rounded twice.
+        (&Constant::Int(number), TypeKind::Float) => Ok(ty.float((number as f32).into())),
+        (&Constant::Int(number), _) if is_in_range(ty, number as f64) => Ok(ty.float(number as f64)),
+        (&Constant::Float(number), _) if is_in_range(ty, number) => Ok(ty.float(number)),
         (Constant::Bytes(bytes), _) if bytes.len() as u64 == module.size_of(ty) => from_bytes(module, ty, bytes),
         (Constant::Bytes(bytes), _) => Err(format!("it has {} bytes, not {}", module.size_of(ty), bytes.len())),
         (Constant::Int(number), _) => Err(format!("{number} is not a value of its type, {ty}")),
         (Constant::Float(number), _) => Err(format!("{number:?} is not a value of its type, {ty}")),
     }
+}
+
+/// Whether a type is floating-point, and rounding to it takes a number neither to infinity nor to zero.
+fn is_in_range(ty: Type, number: f64) -> bool {
+    let (precision, max_exponent) = match ty.kind() {
+        TypeKind::Half => (11, 15),
+        TypeKind::BFloat => (8, 127),
+        TypeKind::Float => (24, 127),
+        TypeKind::Double => return true,
+        _ => return false,
+    };
+    let rounds_to_infinity = number.abs() >= (2.0 - 2f64.powi(-precision)) * 2f64.powi(max_exponent);
+    let rounds_to_zero = number.abs() <= 2f64.powi(1 - max_exponent - precision);
+    number == 0.0 || !number.is_finite() || !(rounds_to_infinity || rounds_to_zero)
 }
 
 fn from_bytes(module: &Module, ty: Type, bytes: &[u8]) -> Result<Value, String> {
@@ -127,6 +170,9 @@ fn from_bytes(module: &Module, ty: Type, bytes: &[u8]) -> Result<Value, String> 
         |element, length: u64| parts((0..length).map(|index| (element, index * module.size_of(element))).collect());
     let size = module.size_of(ty);
     match ty.kind() {
+        TypeKind::Int { bits: 1 } if number(size) > 1 => {
+            Err(format!("{} is not a value of its type, {ty}", number(size)))
+        }
         TypeKind::Int { bits: ..=128 } => Ok(ty.int(number(size))),
         TypeKind::Half | TypeKind::BFloat | TypeKind::Float | TypeKind::Double => {
             Ok(module.context().int_type(size as u32 * 8).int(number(size)).reinterpret(ty))

@@ -33,6 +33,8 @@ pub struct Options {
     pub spec_constants: BTreeMap<u32, String>,
     /// NVIDIA: left out, the lowest that the target and the code need.
     pub ptx_version: Option<PtxVersion>,
+    /// NVIDIA: make code that a debugger can follow, which ptxas does not optimise. Level 0 does too.
+    pub device_debug: bool,
     /// NVIDIA: answers for `__nvvm_reflect`.
     pub reflect: BTreeMap<String, i32>,
     /// Values to build into the code.
@@ -94,8 +96,18 @@ pub enum Binding {
     },
 }
 
-/// A value to bind.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Binding {
+    /// What it binds: a kernel or a variable, and for an argument its position.
+    pub fn subject(&self) -> (&str, Option<usize>) {
+        match self {
+            Self::Argument { kernel, index, .. } => (kernel, Some(*index)),
+            Self::BlockSize { kernel: name, .. } | Self::Global { name, .. } => (name, None),
+        }
+    }
+}
+
+/// A value to bind. Two are equal if their bits are: -0.0 is not 0.0, and a NaN is itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Constant {
     /// For an integer that it fits in, signed or not, or for a floating-point number.
@@ -104,4 +116,15 @@ pub enum Constant {
     Float(f64),
     /// The bytes in memory, for any type without pointers.
     Bytes(Vec<u8>),
+}
+
+impl PartialEq for Constant {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Int(ours), Self::Int(theirs)) => ours == theirs,
+            (Self::Float(ours), Self::Float(theirs)) => ours.to_bits() == theirs.to_bits(),
+            (Self::Bytes(ours), Self::Bytes(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
 }

@@ -39,6 +39,7 @@ class Options(TypedDict, total=False):
     features: list[str]
     spec_constants: dict[int, str]
     ptx_version: str
+    device_debug: bool
     reflect: dict[str, int]
 
 
