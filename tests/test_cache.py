@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import random
 import shutil
@@ -12,11 +13,12 @@ import threading
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytest
 
-from jit_support import AMD, NVIDIA, PYTHON_PATH, heavy, host, module, storing
+from jit_support import AMD, NVIDIA, PYTHON_PATH, heavy, host, load, module, storing
 from offload_jit import Argument, Error, Image, Session
-from support import LLVM, ROCM, cuda, hip, link, run
+from support import LLVM, ROCM, cuda, hip, link, offload, run
 
 both_vendors = pytest.mark.parametrize("target", [AMD, NVIDIA])
 SMALL = module(storing("k", 1))
@@ -90,27 +92,50 @@ def test_the_key_follows_the_ir_the_target_and_the_options(tmp_path: Path) -> No
     assert all(image.units_compiled for image in images) and len({image.data for image in images}) == len(requests)
 
 
+SINE = module("""declare float @__ocml_sin_f32(float)
+define KERNEL void @k(ptr addrspace(1) %p, float %x) {
+  %y = call float @__ocml_sin_f32(float %x)
+  store float %y, ptr addrspace(1) %p
+  ret void
+}""")
+
+
+def install_ocml(folder: Path, sine: float) -> None:
+    folder.mkdir(exist_ok=True)
+    text = module(f"define linkonce_odr float @__ocml_sin_f32(float %x) {{ ret float {sine} }}")
+    run(LLVM / "llvm-as", "-o", folder / "ocml.bc", input=text.decode())
+    shutil.copy(next(ROCM.rglob("ockl.bc")), folder)
+
+
+def sine(session: Session) -> float:
+    out = np.zeros(1, np.float32)
+    load(session.link([SINE]).finalize(AMD).data).run("k", 1, 1, [out, np.float32(0)])
+    return float(out[0])
+
+
 def test_the_key_follows_the_libraries_even_under_a_warm_session(tmp_path: Path) -> None:
-    def install(value: float) -> None:
-        text = module(f"define linkonce_odr float @__ocml_sin_f32(float %x) {{ ret float {value} }}")
-        run(LLVM / "llvm-as", "-o", tmp_path / "ocml.bc", input=text.decode())
-
-    def build(session: Session) -> bytes:
-        return session.link([source]).finalize(AMD).data
-
-    source = module("""declare float @__ocml_sin_f32(float)
-    define KERNEL void @k(ptr addrspace(1) %p, float %x) {
-      %y = call float @__ocml_sin_f32(float %x)
-      store float %y, ptr addrspace(1) %p
-      ret void
-    }""")
-    shutil.copy(next(ROCM.rglob("ockl.bc")), tmp_path)
-    install(1.0)
+    install_ocml(tmp_path, 1.0)
     warm = Session(rocm_path=tmp_path)
-    old = build(warm)
-    install(2.0)
-    build(warm)
-    assert old != build(Session(rocm_path=tmp_path)) == build(Session(rocm_path=tmp_path, cache=False))
+    assert sine(warm) == 1
+    install_ocml(tmp_path, 2.0)
+    assert (sine(warm), sine(Session(rocm_path=tmp_path))) == (1, 2)
+
+
+def test_libraries_that_change_before_they_are_read_are_cached_as_what_they_are(tmp_path: Path) -> None:
+    def switch_to(name: str) -> None:
+        rocm.unlink(missing_ok=True)
+        rocm.symlink_to(name)
+
+    rocm = tmp_path / "rocm"
+    install_ocml(tmp_path / "a", 1.0)
+    install_ocml(tmp_path / "b", 2.0)
+    switch_to("a")
+    session = Session(rocm_path=rocm)
+    session.link([SMALL]).finalize(AMD)
+    switch_to("b")
+    assert sine(session) == 2
+    switch_to("a")
+    assert (sine(session), sine(Session(rocm_path=rocm))) == (2, 1)
 
 
 @both_vendors
@@ -200,7 +225,7 @@ def test_a_damaged_entry_is_a_miss_and_is_mended(tmp_path: Path) -> None:
     largest = max((path.read_bytes() for path in entries(tmp_path)), key=len)
     damages = [flip] * 5 + [lambda it: b"", lambda it: it[:-1], lambda it: it + b"\0", lambda it: bytes(len(it))]
     for damage in [*damages, lambda it: largest if it != largest else b""]:
-        for path in [*entries(tmp_path), tmp_path / "usage"]:
+        for path in [*entries(tmp_path), tmp_path / "offload.usage"]:
             path.write_bytes(damage(path.read_bytes()))
         images = [finalize(tmp_path, SMALL) for _ in range(2)]
         assert [(it.units_compiled, it.data) for it in images] == [(1, expected), (0, expected)]
@@ -238,7 +263,7 @@ def test_a_full_disk_only_costs_time(tmp_path: Path) -> None:
     expected = finalize(tmp_path, SMALL).data
     for path in entries(tmp_path):
         path.unlink()
-        path.with_suffix(".new").symlink_to("/dev/full")
+        path.with_suffix(".offload.new").symlink_to("/dev/full")
     image = finalize(tmp_path, SMALL)
     assert (image.units_compiled, image.data, entries(tmp_path)) == (1, expected, [])
 
@@ -277,3 +302,29 @@ def test_the_default_folder_is_private(tmp_path: Path, monkeypatch: pytest.Monke
     folder.chmod(0o777)
     assert Session().link([SMALL]).finalize(AMD).units_compiled == 1
     assert folder.stat().st_mode & 0o777 == 0o700
+
+
+def test_files_of_other_tools_are_left_alone(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.delenv("OFFLOAD_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    folder, digest = tmp_path / "offload", hashlib.sha256().hexdigest()
+    (folder / "a").mkdir(parents=True)
+    theirs = [folder / name for name in ("usage", f"a/{digest}", f"a/{digest}.json", f"a/{digest}.new")]
+    for path in theirs:
+        path.write_text("not ours" * 10)
+    # Starting anew, evicting and clearing each remove files.
+    folder.chmod(0o777)
+    for value in range(6):
+        Session(cache_capacity=20_000).link([module(storing("k", value))]).finalize(AMD)
+    offload("cache", "clear")
+    left = {path: path.read_text() for path in folder.rglob("*") if path.is_file()}
+    assert left == dict.fromkeys(theirs, "not ours" * 10)
+
+
+def test_clearing_removes_the_entries_of_version_0_1(tmp_path: Path) -> None:
+    finalize(tmp_path, SMALL)
+    for path in entries(tmp_path):
+        path.rename(path.with_suffix(""))
+    assert entries(tmp_path)
+    offload("cache", "clear", "--cache-dir", tmp_path)
+    assert not entries(tmp_path)

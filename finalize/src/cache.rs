@@ -1,9 +1,12 @@
 //! A content-addressed cache in a folder that many processes may share.
 //!
 //! A key is a hash of everything that decides an entry's bytes, so an entry is never out of date. Each entry is one
-//! file, `x/HASH`, that starts with a checksum; whatever cannot be read or fails the checksum is a miss. It is
-//! written as `HASH.new` and renamed. Whoever holds the lock on that file is making the entry, so others wait rather
-//! than repeat the work, and the kernel frees the lock if its holder dies. No failure here is an error: it costs time.
+//! file, `x/HASH.offload`, that starts with a checksum; whatever cannot be read or fails the checksum is a miss. It is
+//! written as `HASH.offload.new` and renamed. Whoever holds the lock on that file is making the entry, so others wait
+//! rather than repeat the work, and the kernel frees the lock if its holder dies. No failure here is an error: it costs
+//! time.
+//!
+//! Other tools may keep files in the same folder, and name them by hashes too. So each of ours has `offload` in its name.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
@@ -19,7 +22,9 @@ use serde::de::DeserializeOwned;
 /// A process that is stopped, not dead, keeps its locks; after this long, a waiter does the work itself.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 /// The file that holds the sum of the entries' sizes, so that storing need not scan the folder.
-const USAGE_FILE: &str = "usage";
+const USAGE_FILE: &str = "offload.usage";
+const ENTRY_EXTENSION: &str = "offload";
+const DRAFT_EXTENSION: &str = "offload.new";
 const SCANS_PER_FILL: u64 = 16;
 
 /// A cache folder.
@@ -43,6 +48,7 @@ pub struct CacheStats {
     pub capacity: u64,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Key(blake3::Hash);
 
 pub(crate) enum Lookup<'c, T> {
@@ -57,6 +63,7 @@ pub(crate) enum Lookup<'c, T> {
 
 pub(crate) struct Claim<'c> {
     cache: &'c Cache,
+    key: Key,
     file: File,
     path: PathBuf,
     is_filled: bool,
@@ -76,6 +83,12 @@ impl Key {
 
     fn checksum(&self, payload: &[u8]) -> blake3::Hash {
         blake3::keyed_hash(self.0.as_bytes(), payload)
+    }
+
+    /// What follows the checksum in an entry's file, if the checksum is right.
+    fn payload_of<'a>(&self, content: &'a [u8]) -> Option<&'a [u8]> {
+        let (checksum, payload) = content.split_first_chunk::<32>()?;
+        (self.checksum(payload) == *checksum).then_some(payload)
     }
 }
 
@@ -99,12 +112,25 @@ impl Cache {
         let metadata = folder.metadata().ok().filter(|it| it.uid() == rustix::process::geteuid().as_raw())?;
         let cache = Self { mode: 0o700, ..Self::at(folder, capacity) };
         if metadata.mode() & 0o022 != 0 {
-            cache.shards().filter(|shard| shard.symlink_metadata().is_ok()).try_for_each(fs::remove_dir_all).ok()?;
+            cache.remove_what_others_may_have_planted().ok()?;
         }
         if metadata.mode() & 0o077 != 0 {
             fs::set_permissions(&cache.folder, fs::Permissions::from_mode(0o700)).ok()?;
         }
         Some(cache)
+    }
+
+    /// Fails if a shard is another user's and holds more than entries.
+    fn remove_what_others_may_have_planted(&self) -> io::Result<()> {
+        for link in self.shards().filter(|shard| shard.is_symlink()) {
+            fs::remove_file(link)?;
+        }
+        self.clear()?;
+        let user = rustix::process::geteuid().as_raw();
+        for shard in self.shards().filter(|shard| shard.metadata().is_ok_and(|metadata| metadata.uid() != user)) {
+            fs::remove_dir(shard)?;
+        }
+        Ok(())
     }
 
     /// Where it is.
@@ -124,11 +150,14 @@ impl Cache {
 
     /// Removes every entry, and nothing else that is in the folder.
     pub fn clear(&self) -> io::Result<()> {
-        let paths = self.entries().into_iter().map(|(.., path)| path).chain([self.folder.join(USAGE_FILE)]);
-        paths
-            .map(fs::remove_file)
-            .find(|it| it.as_ref().is_err_and(|it| it.kind() != io::ErrorKind::NotFound))
-            .unwrap_or(Ok(()))
+        let entries = self.files().filter(|path| is_entry(path) || is_entry_without_extension(path));
+        for path in entries.chain([self.folder.join(USAGE_FILE)]) {
+            match fs::remove_file(path) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Whether something was noted of these bytes with [`Self::note`].
@@ -143,14 +172,13 @@ impl Cache {
 
     fn path(&self, key: &Key) -> PathBuf {
         let name = key.0.to_hex();
-        self.folder.join(&name[..1]).join(name.as_str())
+        self.folder.join(&name[..1]).join(name.as_str()).with_extension(ENTRY_EXTENSION)
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &Key) -> Option<T> {
         let (mut file, mut bytes) = (File::open(self.path(key)).ok()?, Vec::new());
         file.read_to_end(&mut bytes).ok()?;
-        let (checksum, payload) = bytes.split_first_chunk::<32>()?;
-        let value = (key.checksum(payload) == *checksum).then(|| postcard::from_bytes(payload).ok())??;
+        let value = postcard::from_bytes(key.payload_of(&bytes)?).ok()?;
         // The time of the last use decides what is evicted.
         file.set_modified(SystemTime::now()).ok();
         Some(value)
@@ -179,7 +207,7 @@ impl Cache {
 
     fn claim(&self, key: &Key) -> io::Result<Option<Claim<'_>>> {
         let path = self.path(key);
-        let draft = path.with_extension("new");
+        let draft = path.with_extension(DRAFT_EXTENSION);
         let open = || File::options().write(true).create(true).truncate(false).open(&draft);
         let make_shard =
             || fs::DirBuilder::new().recursive(true).mode(self.mode).create(draft.parent().unwrap_or(&draft));
@@ -189,12 +217,14 @@ impl Cache {
         }
         // The last holder may have renamed or removed the file since it was opened.
         let is_current = draft.metadata().is_ok_and(|now| file.metadata().is_ok_and(|ours| ours.ino() == now.ino()));
-        Ok(is_current.then(|| Claim { cache: self, file, path, is_filled: false }))
+        Ok(is_current.then(|| Claim { cache: self, key: *key, file, path, is_filled: false }))
     }
 
     /// Stores an entry unless someone else is doing so, and then keeps the folder within its capacity.
     pub(crate) fn put(&self, key: &Key, value: &impl Serialize) {
-        self.claim(key).ok().flatten().into_iter().for_each(|claim| claim.fill(value));
+        if let Ok(Some(claim)) = self.claim(key) {
+            claim.fill(value);
+        }
         self.settle().ok();
     }
 
@@ -206,7 +236,10 @@ impl Cache {
         let mut file =
             File::options().read(true).write(true).create(true).truncate(false).open(self.folder.join(USAGE_FILE))?;
         // Never wait long for bookkeeping: what is not recorded now is recorded with the next entry.
-        let is_locked = |attempt| (std::thread::sleep(Duration::from_millis(attempt)), try_lock(&file)).1;
+        let is_locked = |attempt| {
+            std::thread::sleep(Duration::from_millis(attempt));
+            try_lock(&file)
+        };
         if !(0..16).any(is_locked) {
             return Ok(());
         }
@@ -245,16 +278,32 @@ impl Cache {
         (0..16).map(|shard| self.folder.join(format!("{shard:x}")))
     }
 
+    /// All that is in the shards, ours or not.
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.shards().flat_map(|shard| fs::read_dir(shard).into_iter().flatten().flatten()).map(|file| file.path())
+    }
+
     /// The time of last use, the size and the path of each entry, abandoned drafts included.
     fn entries(&self) -> Vec<(SystemTime, u64, PathBuf)> {
-        let files = self.shards().flat_map(|shard| fs::read_dir(shard).into_iter().flatten().flatten());
-        let is_ours = |path: &Path| {
-            path.file_stem().and_then(|it| it.to_str()).is_some_and(|it| blake3::Hash::from_hex(it).is_ok())
+        // Another process may remove an entry at any time.
+        let describe = |path: PathBuf| {
+            let metadata = path.symlink_metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len(), path))
         };
-        let describe =
-            |file: fs::DirEntry| file.metadata().ok().and_then(|it| Some((it.modified().ok()?, it.len(), file.path())));
-        files.filter_map(describe).filter(|entry| is_ours(&entry.2)).collect()
+        self.files().filter(|path| is_entry(path)).filter_map(describe).collect()
     }
+}
+
+fn is_entry(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let Some((hash, extension)) = name.split_once('.') else { return false };
+    blake3::Hash::from_hex(hash).is_ok() && [ENTRY_EXTENSION, DRAFT_EXTENSION].contains(&extension)
+}
+
+/// Offload 0.1 named an entry by its bare key, so only the checksum shows that such a file is ours.
+fn is_entry_without_extension(path: &Path) -> bool {
+    let Ok(key) = blake3::Hash::from_hex(path.file_name().unwrap_or_default().as_encoded_bytes()) else { return false };
+    path.is_file() && fs::read(path).is_ok_and(|content| Key(key).payload_of(&content).is_some())
 }
 
 /// False if someone else has the lock. Where the file system has no locks, writers race, and the checksum sees to it.
@@ -264,15 +313,15 @@ fn try_lock(file: &File) -> bool {
 
 impl Claim<'_> {
     pub fn fill(mut self, value: &impl Serialize) {
-        let name = self.path.file_name().and_then(|name| blake3::Hash::from_hex(name.as_encoded_bytes()).ok());
-        let Some((key, payload)) = name.map(Key).zip(postcard::to_stdvec(value).ok()) else { return };
-        let content = [key.checksum(&payload).as_bytes(), &payload[..]].concat();
+        let Ok(payload) = postcard::to_stdvec(value) else { return };
+        let content = [self.key.checksum(&payload).as_bytes(), &payload[..]].concat();
         // One that is too large would evict all others and then itself; writing past the limit on files is fatal.
         if content.len() as u64 > self.cache.low_mark().min(getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)) {
             return;
         }
         let written = self.file.write_all(&content).and_then(|()| self.file.set_len(content.len() as u64));
-        self.is_filled = written.and_then(|()| fs::rename(self.path.with_extension("new"), &self.path)).is_ok();
+        self.is_filled =
+            written.and_then(|()| fs::rename(self.path.with_extension(DRAFT_EXTENSION), &self.path)).is_ok();
         self.cache.unrecorded.fetch_add(if self.is_filled { content.len() as u64 } else { 0 }, Ordering::Relaxed);
     }
 }
@@ -280,7 +329,7 @@ impl Claim<'_> {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         if !self.is_filled {
-            fs::remove_file(self.path.with_extension("new")).ok();
+            fs::remove_file(self.path.with_extension(DRAFT_EXTENSION)).ok();
         }
         // Closing is not enough if the process has forked meanwhile.
         self.file.unlock().ok();

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use offload_targets::Vendor;
 
 use crate::source::{Role, Unread};
-use crate::{Input, Result, Source, Workspaces, vendor};
+use crate::{ErrorKind, Input, Result, Source, Workspaces, vendor};
 
 /// Where the user says that the vendors' files are.
 #[derive(Clone, Debug, Default)]
@@ -48,9 +48,14 @@ pub struct Libraries {
 
 struct File {
     path: PathBuf,
-    /// Taken once, like the content, so that old content never goes by a new file's fingerprint.
-    fingerprint: String,
-    content: OnceLock<Result<Unread>>,
+    /// Once it has been read: its content, and its fingerprint at that time.
+    content: OnceLock<(Unread, String)>,
+}
+
+/// Where installations may be: a folder, whose name may be any bytes, and a glob pattern below it.
+struct Root {
+    folder: PathBuf,
+    pattern: String,
 }
 
 impl Libraries {
@@ -59,11 +64,11 @@ impl Libraries {
         Self { paths, found: Default::default() }
     }
 
-    /// Patterns for the installations to look in, best first. A path that the user gave is the only one.
-    pub fn roots(&self, vendor: Vendor) -> Vec<String> {
-        let literal = |path: &Path| glob::Pattern::escape(&path.to_string_lossy());
+    /// The installations to look in, best first. A path that the user gave is the only one.
+    fn search_roots(&self, vendor: Vendor) -> Vec<Root> {
+        let exactly = |folder: PathBuf| Root { folder, pattern: String::new() };
         if let Some(path) = if vendor == Vendor::Amd { &self.paths.rocm } else { &self.paths.cuda } {
-            return vec![literal(path)];
+            return vec![exactly(path.clone())];
         }
         let search = vendor::of(vendor).library_search();
         let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -72,37 +77,38 @@ impl Libraries {
         let python = std::env::split_paths(&programs).find(|folder| folder.join("python3").exists());
         let pythons =
             [variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), home(".local"), python.map(|it| it.join(".."))];
-        let pythons = pythons.into_iter().flatten().map(|prefix| literal(&prefix)).chain(["/usr/local".into()]);
         let cache = variable("XDG_CACHE_HOME").or_else(|| home(".cache"));
         let sdk = variable("OFFLOAD_SDK").or_else(|| Some(cache?.join("offload-sdk")));
 
-        let mut roots: Vec<_> =
-            search.variables.iter().filter_map(|name| variable(name)).map(|it| literal(&it)).collect();
-        roots.extend(search.system.iter().map(|&pattern| pattern.to_owned()));
-        roots.extend(variable("CONDA_PREFIX").map(|prefix| literal(&prefix)));
-        for prefix in pythons {
-            roots.extend(search.pip.iter().map(|package| format!("{prefix}/lib/python3*/*-packages/{package}")));
+        let mut roots: Vec<_> = search.variables.iter().filter_map(|name| variable(name)).map(exactly).collect();
+        for pattern in search.system {
+            roots.push(Root { folder: "/".into(), pattern: pattern.trim_start_matches('/').to_owned() });
         }
-        roots.extend(sdk.map(|sdk| literal(&sdk.join(search.sdk))));
+        roots.extend(variable("CONDA_PREFIX").map(exactly));
+        for prefix in pythons.into_iter().flatten().chain(["/usr/local".into()]) {
+            for package in search.pip {
+                roots.push(Root { folder: prefix.clone(), pattern: format!("lib/python3*/*-packages/{package}") });
+            }
+        }
+        roots.extend(sdk.map(|sdk| exactly(sdk.join(search.sdk))));
         roots
     }
 
-    /// The same for a message, one a line and as the user wrote them.
-    pub fn places(&self, vendor: Vendor) -> String {
-        let unescape = |text: String, special: char| text.replace(&format!("[{special}]"), &special.to_string());
-        "*?][".chars().fold(self.roots(vendor).join("\n    "), unescape)
+    /// The same, as a message shows them.
+    pub fn roots(&self, vendor: Vendor) -> Vec<String> {
+        let show = |Root { folder, pattern }| match pattern.is_empty() {
+            true => folder.display().to_string(),
+            false => folder.join(pattern).display().to_string(),
+        };
+        self.search_roots(vendor).into_iter().map(show).collect()
     }
 
     /// The first result of `probe` among these folders of each installation; of versions, the newest comes first.
     pub fn find<T>(&self, vendor: Vendor, folders: &[&str], probe: impl Fn(&Path) -> Option<T>) -> Option<T> {
-        let matches = |pattern: &str| {
-            let mut paths: Vec<_> = glob::glob(pattern).into_iter().flatten().flatten().collect();
-            paths.sort_by_cached_key(|path| std::cmp::Reverse(version_of(path)));
-            paths
-        };
-        self.roots(vendor).iter().flat_map(|pattern| matches(pattern)).find_map(|root| {
-            let root = glob::Pattern::escape(&root.to_string_lossy());
-            folders.iter().flat_map(|folder| matches(&format!("{root}/{folder}"))).find_map(|folder| probe(&folder))
+        let roots = self.search_roots(vendor);
+        let mut installations = roots.iter().flat_map(|root| matching(&root.folder, &root.pattern));
+        installations.find_map(|installation| {
+            folders.iter().flat_map(|pattern| matching(&installation, pattern)).find_map(|folder| probe(&folder))
         })
     }
 
@@ -115,7 +121,7 @@ impl Libraries {
             };
             let paths = self.find(vendor, rules.library_search().folders, probe).unwrap_or_default();
             let paths = paths.iter().map(|path| path.components().collect::<PathBuf>());
-            paths.map(|path| File { fingerprint: file_fingerprint(&path), path, content: OnceLock::new() }).collect()
+            paths.map(|path| File { path, content: OnceLock::new() }).collect()
         })
     }
 
@@ -130,10 +136,7 @@ impl Libraries {
         // Opening one takes as long as linking a small kernel, so the likeliest goes first.
         files.sort_by_key(|file| !file.path.file_stem().is_some_and(|stem| name.contains(&*stem.to_string_lossy())));
         for file in files {
-            let read =
-                || Input::file(&file.path).map(|it| Unread::new(it.name().into(), it.data().into(), Role::Library));
-            let source =
-                file.content.get_or_init(read).as_ref().map_err(Clone::clone)?.read(workspaces, &BTreeMap::new())?;
+            let source = file.content()?.read(workspaces, &BTreeMap::new())?;
             if source.summary.definitions.contains_key(name) {
                 return Ok(Some(source));
             }
@@ -153,16 +156,58 @@ impl Libraries {
             None => format!(
                 "{what} were not found; give {flag} or set {}. Looked in:\n    {}{}",
                 variables.join(" or "),
-                self.places(vendor),
+                self.roots(vendor).join("\n    "),
                 self.find(vendor, folders, outdated).unwrap_or_default()
             ),
         })
     }
 
-    /// Text that changes when the libraries do, without reading them.
+    /// Text that stands for the libraries that a link would use now, without reading them.
     pub fn fingerprint(&self, vendor: Vendor) -> String {
-        self.files(vendor).iter().map(|file| &*file.fingerprint).collect()
+        self.files(vendor).iter().map(File::fingerprint).collect()
     }
+}
+
+impl File {
+    fn content(&self) -> Result<&Unread> {
+        if let Some((content, _)) = self.content.get() {
+            return Ok(content);
+        }
+        let fingerprint = file_fingerprint(&self.path);
+        let input = Input::file(&self.path)?;
+        if fingerprint != file_fingerprint(&self.path) {
+            return Err(ErrorKind::Io.error(format!("{}: it changed while it was being read", input.name())));
+        }
+        let content = Unread::new(input.name().into(), input.data().into(), Role::Library);
+        Ok(&self.content.get_or_init(|| (content, fingerprint)).0)
+    }
+
+    /// That of the content in use, so that no content is ever cached under another's fingerprint.
+    fn fingerprint(&self) -> String {
+        match self.content.get() {
+            Some((_, fingerprint)) => fingerprint.clone(),
+            None => file_fingerprint(&self.path),
+        }
+    }
+}
+
+/// The paths below a folder that match a pattern, newest version first. `glob::glob` takes no folder that is not UTF-8.
+fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let mut paths = vec![folder.to_owned()];
+    for part in pattern.split_terminator('/') {
+        paths = match glob::Pattern::new(part) {
+            Ok(wildcard) if part.contains(['*', '?', '[']) => {
+                // Most of the places that are searched do not exist.
+                let entries = paths.iter().flat_map(|path| path.read_dir().into_iter().flatten().flatten());
+                let entries = entries.filter(|entry| wildcard.matches(&entry.file_name().to_string_lossy()));
+                entries.map(|entry| entry.path()).collect()
+            }
+            _ => paths.iter().map(|path| path.join(part)).collect(),
+        };
+    }
+    paths.retain(|path| path.exists());
+    paths.sort_by_cached_key(|path| (std::cmp::Reverse(version_of(path)), path.clone()));
+    paths
 }
 
 /// Text that changes when a file does. The change time is there because no tool can set it back.
