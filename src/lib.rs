@@ -12,6 +12,7 @@
 //!
 //! Nothing here prints, exits, panics or sets a signal handler. All types can be shared between threads.
 
+mod destination;
 mod ledger;
 pub mod link_line;
 mod output;
@@ -23,6 +24,7 @@ mod threads;
 mod warming;
 mod worker;
 
+pub use destination::{Destination, keep_apart, stem_of_temporaries, write_file};
 pub use offload_finalize::{Cache, CacheStats, CallLeft, Format, Image, Need, Observer, Step};
 pub use offload_linker::{
     Binding, Constant, Error, ErrorKind, Extraction, Input, LibraryPaths, Numerics, Options, Pull, Result,
@@ -30,7 +32,7 @@ pub use offload_linker::{
 pub use offload_report as report;
 pub use offload_targets::nvptx::PtxVersion;
 pub use offload_targets::{Target, Vendor, demangle};
-pub use output::{Emit, Output, write_file};
+pub use output::{Emit, Output};
 pub use program::{Program, Request};
 pub use session::{CacheLocation, Config, Session, link};
 pub use settings::Settings;

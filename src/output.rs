@@ -1,12 +1,11 @@
 //! One output file for one or several targets.
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use offload_finalize::{Format, Image};
 use offload_linker::{Error, ErrorKind, Result};
+use offload_targets::nvptx::Suffix;
 use offload_targets::{Target, Vendor};
 use rayon::prelude::*;
 
@@ -23,7 +22,7 @@ pub enum Emit {
     Cubin,
     /// A clang offload bundle of code objects
     Bundle,
-    /// A CUDA fatbin: a cubin for each target, and PTX for the newest
+    /// A CUDA fatbin: a cubin for each target, and PTX for later GPUs
     Fatbin,
     /// A saved Program
     Program,
@@ -116,13 +115,10 @@ impl Program {
         let Some(format) = emit.format() else {
             return Ok(Output { images: Vec::new(), container: Some(self.save(Some(first.target), first.options)?) });
         };
-        let mut requests: Vec<_> = requests.iter().map(|&request| Request { format, ..request }).collect();
-        // The driver compiles PTX for GPUs that are newer than any cubin.
-        let newest = requests.iter().max_by_key(|request| request.target).filter(|_| emit == Emit::Fatbin);
-        let fallback = newest.map(|&newest| Request { format: Format::Ptx, ..newest });
+        let requests: Vec<_> = requests.iter().map(|&request| Request { format, ..request }).collect();
         let image = |request: &Request| self.image(&request.job(&no_imports));
         let cached = |request: &Request| engine.finalizer.cached(&self.inputs, &request.job(&no_imports));
-        let images = match &mut requests[..] {
+        let images = match &requests[..] {
             [only] => vec![image(only)?],
             several => several.iter().map(cached).collect::<Option<_>>().map(Ok).unwrap_or_else(|| {
                 engine.run(|| {
@@ -136,8 +132,11 @@ impl Program {
                 &images.iter().map(|it| (it.target, &*it.data)).collect::<Vec<_>>(),
             )),
             Emit::Fatbin => {
-                // There is none if compiled objects are among the inputs.
-                let ptx = fallback.and_then(|request| image(&request).ok());
+                let ptx = match ptx_fallback(&requests) {
+                    Some(request) if !self.links_objects(&request)? => Some(image(&request)?),
+                    // nvlink joins compiled objects, and writes no PTX.
+                    _ => None,
+                };
                 Some(engine.finalizer.fatbin(&images.iter().chain(&ptx).collect::<Vec<_>>())?)
             }
             _ => None,
@@ -146,21 +145,11 @@ impl Program {
     }
 }
 
-/// Writes a file so that it appears whole or not at all; on failure an older one is left as it was.
-pub fn write_file(path: &Path, data: &[u8]) -> Result<()> {
-    let write = || {
-        // A device or a pipe cannot be replaced, and a link should go on pointing where it did.
-        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-            return std::fs::write(path, data);
-        }
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut draft = tempfile::Builder::new()
-            .prefix(".offload")
-            .permissions(PermissionsExt::from_mode(0o666))
-            .tempfile_in(folder)?;
-        draft.write_all(data)?;
-        draft.persist(&path).map(drop).map_err(|error| error.error)
-    };
-    write().map_err(|error| ErrorKind::Io.error(format!("cannot write {}: {error}", path.display())))
+/// The request whose PTX goes into a fatbin, for the driver to compile on GPUs that no cubin suits.
+///
+/// PTX for a target such as `sm_90a` or `sm_100f` serves no GPU that its cubin does not, so any plain target is better.
+fn ptx_fallback<'a>(requests: &[Request<'a>]) -> Option<Request<'a>> {
+    let is_plain = |target| matches!(target, Target::Nvptx(sm) if sm.suffix() == Suffix::None);
+    let best = requests.iter().max_by_key(|request| (is_plain(request.target), request.target))?;
+    Some(Request { format: Format::Ptx, ..*best })
 }

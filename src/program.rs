@@ -106,6 +106,17 @@ impl Program {
         self.run(&(), |it, _| self.inputs.read_modules(options, &it.toolbox))
     }
 
+    /// Whether compiled code is linked for a request. An archive may hold some that nothing needs.
+    pub(crate) fn links_objects(&self, request: &Request) -> Result<bool> {
+        if !self.inputs.has_objects() {
+            return Ok(false);
+        }
+        self.run(request.observer, |finalizer, _| {
+            let linked = self.inputs.resolve(request.target, request.options, &finalizer.toolbox)?;
+            Ok(!linked.objects.is_empty())
+        })
+    }
+
     /// Does work that needs LLVM: on the session's pool, in this process or in a worker.
     fn run<T: Send + Serialize + DeserializeOwned>(
         &self,

@@ -1,12 +1,13 @@
 //! The long-lived handle: a pool of threads, warm LLVM state, the device libraries and the cache.
 
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use offload_finalize::{Cache, Finalizer};
-use offload_linker::{Input, LibraryPaths, Options, Result};
+use offload_linker::{Input, Libraries, LibraryPaths, Options, Result};
 use offload_llvm::fork;
+use offload_targets::Vendor;
 
 use crate::{Program, WorkerLimits, panic, threads};
 
@@ -23,6 +24,17 @@ pub struct Config {
     pub threads: Option<NonZero<usize>>,
     /// For input that may be damaged: each call that needs LLVM runs in a worker process, held to these limits.
     pub worker: Option<WorkerLimits>,
+}
+
+impl Config {
+    /// The device libraries that writing `output` could replace. Only a `.bc` file is worth the search for them.
+    pub fn libraries_like(&self, output: &Path) -> Vec<PathBuf> {
+        if !output.canonicalize().is_ok_and(|file| file.extension() == Some("bc".as_ref())) {
+            return Vec::new();
+        }
+        let libraries = Libraries::new(self.paths.clone());
+        [Vendor::Amd, Vendor::Nvidia].into_iter().flat_map(|vendor| libraries.paths(vendor)).map(Into::into).collect()
+    }
 }
 
 /// Where the cache is.

@@ -47,6 +47,7 @@ pub(crate) fn run<T: Serialize + DeserializeOwned>(
     let should_stop = || observer.is_cancelled() || start.elapsed() > limits.time;
     let answer = fork::in_worker(limits.memory, should_stop, || {
         let log = Log::default();
+        // An empty answer is reported below, as a damaged one.
         postcard::to_stdvec(&(work(&log), &log)).unwrap_or_default()
     });
     let answer = answer.map_err(|lost| match lost {

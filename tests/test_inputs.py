@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -200,3 +202,23 @@ def test_nothing_to_link_is_an_error(linker: Linker) -> None:
     assert "--whole-archive" in linker.error(archive("lib.a", "extra.bc"))
     Path("empty.bc").touch()
     assert "empty.bc: the file is empty" in linker.error("empty.bc")
+
+
+@pytest.mark.parametrize("end", [b"\r", b"\r\n"])
+def test_any_line_end_closes_a_comment_and_a_word(linker: Linker, end: bytes) -> None:
+    Path("map").write_bytes(end.join([b"# caf\xe9", b"{ global: f; };", b""]))
+    Path("words").write_bytes(end.join([b"main.bc", b"f.bc", b"g.bc", b"--version-script", b"map"]))
+    assert linker.exports("@words") == {"f"}
+    Path("map").write_bytes(end.join([b"{", b"f g; };"]))
+    assert "map:2: expected ';'" in linker.error("@words")
+
+
+def test_paths_need_not_be_utf_8(linker: Linker, monkeypatch: pytest.MonkeyPatch) -> None:
+    folder = Path(os.fsdecode(b"caf\xe9 [1]"))
+    libraries = folder / "lib/clang/22/amdgcn/bitcode"
+    libraries.mkdir(parents=True)
+    bitcode(str(libraries / "ocml.bc"), returns("__ocml_answer", 42))
+    monkeypatch.setenv("ROCM_PATH", str(folder))
+    archive("thin.a", bitcode(str(folder / "f.bc"), returns("f", "__ocml_answer")), flags=("--thin",))
+    Path("words").write_bytes(b"'%s'" % os.fsencode(shutil.copy("main.bc", folder)))
+    assert linker.value("@words", "thin.a") == 42

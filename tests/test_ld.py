@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -146,3 +147,24 @@ def test_links_never_replace_a_real_linker(links: Path) -> None:
     (links / "lld").symlink_to(LLVM / "lld")
     assert "lld: File exists" in run(LD, "--make-links", links, status=1).stderr
     assert (links / "lld").readlink() == LLVM / "lld"
+
+
+@pytest.mark.parametrize(
+    ("feature", "says"), [("+bogus", "is unknown"), ("-bogus", "is unknown"), ("+mai-insts", "not one of gfx1100's")]
+)
+def test_a_feature_that_would_be_ignored_is_an_error(feature: str, says: str) -> None:
+    run(LD, "k.ll", "-plugin-opt=mcpu=gfx1100", "-plugin-opt=-mattr=+gfx11-insts,-dot7-insts")
+    assert says in run(LD, "k.ll", "-plugin-opt=mcpu=gfx1100", f"-plugin-opt=-mattr={feature}", status=1).stderr
+    assert "has no feature" in run(LD, "k.ll", "--target-cpu=sm_80", f"--target-feature={feature}", status=1).stderr
+
+
+def test_llvm_bitcode_linker_keeps_debug_info_only_if_asked() -> None:
+    source = cuda('extern "C" __global__ void k(int *p) { *p = 1; }', "sm_80", "-gline-tables-only")
+    run(LD, source, "--target-cpu", "sm_80", "-o", "plain")
+    run(LD, source, "--target-cpu", "sm_80", "--debug", "-o", "debug")
+    assert ".loc\t" not in Path("plain").read_text() and ".loc\t" in Path("debug").read_text()
+
+
+def test_the_folder_of_links_is_printed_as_it_is_named() -> None:
+    printed = subprocess.run([LD, "--make-links", b"caf\xe9"], check=True, capture_output=True).stdout
+    assert Path(os.fsdecode(printed.strip()), "ld.lld").exists()

@@ -10,7 +10,7 @@ use offload_containers::{Entry, Kind, archive_members, device_entries, identify}
 use offload_llvm::{Context, Module, crash};
 
 use crate::source::{Role, Unread};
-use crate::{Error, ErrorKind, Result, saved};
+use crate::{Error, ErrorKind, Program, Result, saved};
 
 /// Archives, bundles and Programs may be nested this deep.
 const MAX_NESTING: usize = 8;
@@ -68,6 +68,15 @@ impl Input {
         &self.bytes
     }
 
+    /// The files that it stands for, if it is a thin archive. A damaged one has none, and is refused when it is linked.
+    pub fn thin_members(&self) -> Vec<PathBuf> {
+        if !self.bytes.starts_with(b"!<thin>\n") {
+            return Vec::new();
+        }
+        let members = archive_members(&self.bytes).unwrap_or_default();
+        members.into_iter().map(|member| self.folder.join(member.path)).collect()
+    }
+
     /// Whether a plain linker would take it for host code or for device code, if it says.
     pub fn is_for_host(&self) -> Option<bool> {
         let of_file = |bytes: &[u8]| match identify(bytes) {
@@ -80,7 +89,7 @@ impl Input {
         match identify(&self.bytes) {
             Kind::Archive => archive_members(&self.bytes).ok()?.into_iter().find_map(|member| match member.data {
                 Some(data) => of_file(data),
-                None => of_file(&read_file(&self.folder.join(member.name)).ok()?),
+                None => of_file(&read_file(&self.folder.join(member.path)).ok()?),
             }),
             _ => of_file(&self.bytes),
         }
@@ -205,7 +214,7 @@ impl Unpacker {
         for member in archive_members(&input.bytes).map_err(|error| Error::input(&input.name, error))? {
             let bytes: Arc<[u8]> = match member.data {
                 Some(data) => data.into(),
-                None => Input::file(input.folder.join(&member.name)).map_err(|it| Error::input(&input.name, it))?.bytes,
+                None => Input::file(input.folder.join(member.path)).map_err(|it| Error::input(&input.name, it))?.bytes,
             };
             // Such as a licence or a list of dependencies.
             if identify(&bytes) == Kind::Text && memmem::find(&bytes, b"target triple").is_none() {
@@ -222,14 +231,13 @@ impl Unpacker {
         for entry in found {
             let inner = input.inner(&entry.id, &*entry.data, input.pull);
             // A finished image for another target must not stop a link from the entries beside it.
-            let is_finished = identify(&entry.data) == Kind::CodeObject;
+            let is_finished = entry.kind == Kind::CodeObject;
             inside.push(match is_finished {
                 true => vec![Member { on_need: input.pull == Pull::OnNeed, content: finished(inner) }],
                 false => self.unpack(&inner, depth + 1)?,
             });
-            // Choosing looks only at the start of the data.
-            let start = entry.data[..entry.data.len().min(64)].to_vec();
-            entries.push(Entry { data: Cow::Owned(start), ..entry });
+            // Choosing does not look at the data.
+            entries.push(Entry { data: Cow::Borrowed(&[]), ..entry });
         }
         Ok(Content::Choice { name: input.name.clone(), entries, inside })
     }
@@ -237,6 +245,20 @@ impl Unpacker {
 
 fn finished(input: Input) -> Content {
     Content::Object(Object { name: input.name, kind: Kind::CodeObject, bytes: input.bytes })
+}
+
+impl Program {
+    /// Whether any input holds compiled code, for whichever target.
+    pub fn has_objects(&self) -> bool {
+        fn is_or_holds_object(member: &Member) -> bool {
+            match &member.content {
+                Content::Module(_) => false,
+                Content::Object(_) => true,
+                Content::Choice { inside, .. } => inside.iter().flatten().any(is_or_holds_object),
+            }
+        }
+        self.members.iter().any(is_or_holds_object)
+    }
 }
 
 /// Hashes all that a link can depend on.

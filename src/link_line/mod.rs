@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use offload_containers::{Kind, identify};
 use offload_linker::{Error, ErrorKind, Input, Options, Pull, Result};
 
-pub use self::response_file::expand_response_files;
+pub use self::response_file::{Expansion, expand_response_files};
 pub use self::words::Words;
 
 /// What a command line asks to link. Parsing opens no file.
@@ -129,12 +129,25 @@ impl LinkLine {
         }))
     }
 
+    /// The version scripts, in order.
+    pub fn version_scripts(&self) -> &[PathBuf] {
+        &self.version_scripts
+    }
+
+    /// Every file that the line reads, given its [`Self::inputs`]: those, their thin members and the version scripts.
+    pub fn files_read(&self, inputs: &[Input]) -> Result<Vec<PathBuf>> {
+        let mut files = Error::gather(self.paths())?;
+        files.extend(inputs.iter().flat_map(Input::thin_members));
+        files.extend_from_slice(&self.version_scripts);
+        Ok(files)
+    }
+
     /// Adds the symbols that the line requires and exports, reading any version scripts.
     pub fn apply(&self, options: &mut Options) -> Result<()> {
         options.required.extend_from_slice(&self.required);
         options.exports.extend_from_slice(&self.exports);
         for path in &self.version_scripts {
-            let globals = version_script::globals(&read_text(path)?);
+            let globals = version_script::globals(&String::from_utf8_lossy(&read_text(path)?));
             options.exports.extend(globals.map_err(|cause| wrong(format!("{}:{cause}", path.display())))?);
         }
         Ok(())
@@ -158,8 +171,10 @@ fn wrong(message: impl ToString) -> Error {
     ErrorKind::Options.error(message)
 }
 
-/// A response file or a version script, without what Windows editors add.
-fn read_text(path: &Path) -> Result<String> {
+/// A response file or a version script, with no byte order mark and with `\n` at the end of each line.
+///
+/// It stays bytes, since a path in it need not be UTF-8.
+fn read_text(path: &Path) -> Result<Vec<u8>> {
     use std::io::Read;
     const MAX_BYTES: u64 = 64 << 20;
     let mut bytes = Vec::new();
@@ -168,7 +183,18 @@ fn read_text(path: &Path) -> Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(wrong(format!("{}: the limit is {} MiB", path.display(), MAX_BYTES >> 20)));
     }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or_else(|| wrong(format!("{}: this is not UTF-8 text; save it as UTF-8", path.display())))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    if bytes.contains(&0) {
+        return Err(wrong(format!("{}: this is not UTF-8 text; save it as UTF-8", path.display())));
+    }
+    let mut text = Vec::with_capacity(bytes.len());
+    let mut previous = 0;
+    for &byte in bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes) {
+        match (previous, byte) {
+            (b'\r', b'\n') => {}
+            (_, b'\r') => text.push(b'\n'),
+            _ => text.push(byte),
+        }
+        previous = byte;
+    }
+    Ok(text)
 }

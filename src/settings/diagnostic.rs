@@ -6,13 +6,14 @@ use serde_path_to_error::Segment;
 use super::schema::File;
 
 /// How each key is rightly written, in a table that may hold it.
-const EXAMPLES: [(&str, &str); 32] = [
+const EXAMPLES: [(&str, &str); 33] = [
     ("", r#"targets = ["gfx942", "gfx1100"]"#),
     ("", "level = 2"),
     ("", "wave-size = 64"),
     ("", "code-object-version = 5"),
     ("", r#"ptx-version = "8.8""#),
     ("", "strip-debug = true"),
+    ("", "device-debug = true"),
     ("", r#"export-symbols = ["api_*"]"#),
     ("", r#"rocm-path = "/opt/rocm""#),
     ("", r#"cuda-path = "/usr/local/cuda""#),

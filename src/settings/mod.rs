@@ -5,6 +5,7 @@
 mod diagnostic;
 mod schema;
 
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -34,7 +35,12 @@ impl Settings {
     pub fn named_or_nearest(named: Option<&Path>) -> Result<Self> {
         match named {
             Some(path) => Self::load(path),
-            None => std::env::current_dir().map_or_else(|_| Ok(Self::default()), |folder| Self::find(&folder)),
+            None => match std::env::current_dir() {
+                Ok(folder) => Self::find(&folder),
+                // The folder has been removed, so nothing is above it.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+                Err(error) => Err(ErrorKind::Io.error(format!("cannot look for {}: {error}", Self::FILE_NAME))),
+            },
         }
     }
 
@@ -42,7 +48,14 @@ impl Settings {
     pub fn find(folder: &Path) -> Result<Self> {
         for folder in folder.ancestors() {
             let path = folder.join(Self::FILE_NAME);
-            let Ok(file) = path.symlink_metadata() else { continue };
+            let file = match path.symlink_metadata() {
+                Ok(file) => file,
+                // A folder that we may not enter has no settings of ours.
+                Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+                    continue;
+                }
+                Err(error) => return Err(ErrorKind::Io.error(format!("{}: {error}", path.display()))),
+            };
             // Settings choose the libraries and the programs of a link, so a stranger must not leave them in /tmp.
             let is_strangers = ![0, rustix::process::geteuid().as_raw()].contains(&file.uid());
             if is_strangers && folder.metadata().is_ok_and(|it| it.mode() & 0o1002 == 0o1002) {

@@ -24,6 +24,7 @@ macro_rules! table_with_options {
             code_object_version: Option<OneOf<5, 6, 1>>,
             ptx_version: Option<PtxVersion>,
             strip_debug: Option<bool>,
+            device_debug: Option<bool>,
             export_symbols: Vec<String>,
             numerics: NumericsTable,
             reflect: BTreeMap<String, i32>,
@@ -39,6 +40,7 @@ macro_rules! table_with_options {
                     self.code_object_version.map(|it| it.0.into()).or(options.code_object_version);
                 options.ptx_version = self.ptx_version.or(options.ptx_version);
                 options.strip_debug = self.strip_debug.unwrap_or(options.strip_debug);
+                options.device_debug = self.device_debug.unwrap_or(options.device_debug);
                 options.exports.extend(self.export_symbols.iter().cloned());
                 options.numerics = Numerics { fast_math, finite_only, flush_denormals, approx_sqrt }.or(options.numerics);
                 options.reflect.extend(self.reflect.clone());

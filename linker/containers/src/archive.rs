@@ -1,5 +1,9 @@
 //! Static libraries.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use object::read::archive::ArchiveFile;
 
 use crate::{Error, Kind, MAX_ENTRIES, bytes};
@@ -7,8 +11,10 @@ use crate::{Error, Kind, MAX_ENTRIES, bytes};
 /// A file in an archive.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member<'a> {
-    /// Its name. In a thin archive this is its path, absolute or relative to the archive's folder.
+    /// Its name, for messages.
     pub name: String,
+    /// Its name as it is stored. In a thin archive this is its path, absolute or relative to the archive's folder.
+    pub path: &'a Path,
     /// Its content, or `None` in a thin archive.
     pub data: Option<&'a [u8]>,
 }
@@ -25,7 +31,7 @@ pub fn archive_members(bytes: &[u8]) -> Result<Vec<Member<'_>>, Error> {
         let name = bytes::name(member.name())?;
         let cut_short = |_| Error::malformed(Kind::Archive, format!("member {name} lies past the end"));
         let data = if member.is_thin() { None } else { Some(member.data(bytes).map_err(cut_short)?) };
-        members.push(Member { name, data });
+        members.push(Member { name, path: Path::new(OsStr::from_bytes(member.name())), data });
     }
     Ok(members)
 }

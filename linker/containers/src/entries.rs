@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use crate::bytes::Fields;
-use crate::{Error, Kind, MAX_DECOMPRESSED_SIZE, MAX_ENTRIES, bundle, fatbin, host_object, identify, offload_binary};
+use crate::{
+    Error, Kind, MAX_DECOMPRESSED_SIZE, MAX_ENTRIES, bundle, fatbin, host_object, identify, offload_binary, origin,
+};
 
 /// The code of one translation unit for one target.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +19,8 @@ pub struct Entry<'a> {
     pub arch: Option<String>,
     /// Entries with the same number are builds of the same code for different targets. They are adjacent.
     pub unit: usize,
+    /// What its content is.
+    pub kind: Kind,
     /// Its content, decompressed.
     pub data: Cow<'a, [u8]>,
 }
@@ -42,6 +46,8 @@ pub(crate) struct Entries<'a> {
     found: Vec<Entry<'a>>,
     unit: usize,
     decompressed: u64,
+    /// Whether a linker may have joined several files into the input, leaving no mark between their entries.
+    pub may_be_joined: bool,
 }
 
 impl<'a> Entries<'a> {
@@ -66,11 +72,16 @@ impl<'a> Entries<'a> {
         self.unit = self.found.last().map_or(0, |entry| entry.unit + 1);
     }
 
+    /// Whether an image that comes next is the build of another file than the last entry is.
+    pub fn is_of_another_file(&self, image: &[u8]) -> bool {
+        self.may_be_joined && self.found.last().is_some_and(|last| origin::differs(&last.data, image))
+    }
+
     pub fn push(&mut self, id: String, triple: String, arch: Option<String>, data: Cow<'a, [u8]>) -> Result<(), Error> {
         if self.found.len() == MAX_ENTRIES {
             return Err(Error::TooLarge { what: "entries", limit: MAX_ENTRIES as u64 });
         }
-        self.found.push(Entry { id, triple, arch, unit: self.unit, data });
+        self.found.push(Entry { id, triple, arch, unit: self.unit, kind: identify(&data), data });
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! The sections of host objects, executables and shared libraries that hold device code.
 
 use object::Endianness;
-use object::elf::{FileHeader32, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader};
+use object::elf::{FileHeader32, FileHeader64, SHT_SYMTAB, STT_FILE};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
 
 use crate::bytes::Fields;
 use crate::entries::Entries;
@@ -36,6 +36,8 @@ fn read_sections<'a, Elf: FileHeader>(bytes: &'a [u8], entries: &mut Entries<'a>
     let names = names.ok_or_else(|| Error::malformed(Kind::HostObject, "the table of section names is missing"))?;
     let names = Fields { format: Kind::HostObject, bytes: names.data(endian, bytes).map_err(malformed)? };
 
+    entries.may_be_joined = !is_one_compilation(header, bytes).map_err(malformed)?;
+
     let mut unread = bytes.len();
     let mut content_of = |section: &Elf::SectionHeader| {
         let data = section.data(endian, bytes).map_err(malformed)?;
@@ -52,5 +54,24 @@ fn read_sections<'a, Elf: FileHeader>(bytes: &'a [u8], entries: &mut Entries<'a>
         }
     }
     entries.start_unit();
-    bundled.into_iter().try_for_each(|(id, data)| bundle::push(id, data.into(), entries))
+    for (id, data) in bundled {
+        if entries.is_of_another_file(data) {
+            entries.start_unit();
+        }
+        bundle::push(id, data.into(), entries)?;
+    }
+    Ok(())
+}
+
+/// Whether the symbol table shows that a compiler wrote the file. `ld -r` keeps the file symbol of each input.
+fn is_one_compilation<Elf: FileHeader>(header: &Elf, bytes: &[u8]) -> object::Result<bool> {
+    /// The name that link-time optimisation gives to all of its inputs together.
+    const MERGED: &[u8] = b"ld-temp.o";
+    let endian = header.endian()?;
+    let symbols = header.sections(endian, bytes)?.symbols(endian, bytes, SHT_SYMTAB)?;
+    let mut files = symbols.iter().filter(|symbol| symbol.st_type() == STT_FILE);
+    match (files.next(), files.next()) {
+        (Some(only), None) => Ok(symbols.symbol_name(endian, only)? != MERGED),
+        _ => Ok(false),
+    }
 }

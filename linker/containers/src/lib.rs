@@ -12,6 +12,7 @@ mod fatbin;
 mod host_object;
 mod kind;
 mod offload_binary;
+mod origin;
 mod select;
 
 pub use archive::{Member, archive_members};

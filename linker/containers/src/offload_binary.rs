@@ -37,6 +37,9 @@ pub(crate) fn read<'a>(input: Fields<'a>, unit: &mut Unit, entries: &mut Entries
     let triple = value_of(b"triple\0")?.ok_or_else(|| binary.malformed("it names no triple"))?;
     let arch = value_of(b"arch\0")?.filter(|arch| !arch.is_empty() && arch != "generic");
 
+    if entries.is_of_another_file(image) {
+        *unit = Unit::default();
+    }
     if unit.ends_before(&triple, arch.as_deref()) {
         entries.start_unit();
     }
@@ -48,7 +51,7 @@ pub(crate) fn read<'a>(input: Fields<'a>, unit: &mut Unit, entries: &mut Entries
 /// The targets seen in the current translation unit.
 ///
 /// `ld -r` joins the binaries of several units and leaves no mark between them. A new unit has begun when a target
-/// comes that one compilation cannot have beside those before it.
+/// comes that one compilation cannot have beside those before it, or when the image is of another file.
 #[derive(Default)]
 pub(crate) struct Unit {
     targets: HashSet<(String, String)>,

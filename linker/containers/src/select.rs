@@ -1,8 +1,9 @@
 //! Which of a translation unit's entries suits a target best.
 
 use offload_targets::Target;
+use offload_targets::nvptx::{Sm, Suffix};
 
-use crate::{Entry, Error, Kind, identify};
+use crate::{Entry, Error, Kind};
 
 /// How well an entry suits a target, worst first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -10,7 +11,7 @@ enum Fit {
     Amdgcnspirv,
     AnyProcessor,
     Amdgpu { same_processor: bool, features: usize },
-    Nvptx { sm: offload_targets::nvptx::Sm, compiled: bool },
+    Nvptx { exact: bool, sm: Sm, compiled: bool },
 }
 
 /// The best entry of each translation unit for `target`, or its amdgcnspirv entry if `target` is `None`.
@@ -43,9 +44,17 @@ fn fit(entry: &Entry, target: Option<&Target>) -> Option<Fit> {
             features: built_for.features().count(),
         }),
         (Target::Nvptx(sm), Target::Nvptx(built_for)) => {
-            let compiled = identify(&entry.data) == Kind::Cubin;
-            let runs = if compiled { sm.runs_cubin(&built_for) } else { sm.runs(&built_for) };
-            runs.then_some(Fit::Nvptx { sm: built_for, compiled })
+            // ptxas and nvlink take a family's code for any member of it. LLVM compiles it only for a family target.
+            let member = match sm.suffix() {
+                Suffix::None => Sm::new(sm.number(), Suffix::Family).unwrap_or(*sm),
+                Suffix::Family | Suffix::Architecture => *sm,
+            };
+            let runs = match entry.kind {
+                Kind::Cubin => member.runs_cubin(&built_for),
+                Kind::Ptx => member.runs(&built_for),
+                _ => sm.runs(&built_for),
+            };
+            runs.then_some(Fit::Nvptx { exact: *sm == built_for, sm: built_for, compiled: entry.kind == Kind::Cubin })
         }
         _ => None,
     }

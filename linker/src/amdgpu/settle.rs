@@ -1,12 +1,14 @@
 //! Settles the target id, the wave size and the code object version, or says which inputs clash.
 
+use std::cell::LazyCell;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use offload_llvm::Machine;
 use offload_targets::Target;
-use offload_targets::amdgpu::TargetId;
+use offload_targets::amdgpu::{TRIPLE, TargetId};
 
-use super::{Amdgpu, kept_features};
+use super::{Amdgpu, MODE_FEATURES, kept_features};
 use crate::vendor::VendorRules;
 use crate::{Error, ErrorKind, Options, Result, Settings, Source};
 
@@ -35,6 +37,29 @@ impl<'a, T: Copy + PartialEq + Display> Agreed<'a, T> {
     }
 }
 
+/// Refuses a feature among the options that would have no effect, though the processor does not already have it.
+fn check_features(id: TargetId, features: &str) -> Result<()> {
+    // These become the target id and the wave size.
+    const SETTLED: [&str; 4] = ["xnack", "sramecc", "wavefrontsize32", "wavefrontsize64"];
+    let machine = LazyCell::new(|| Machine::new(TRIPLE, id.processor.name, "", 0));
+    for feature in features.split(',').filter(|feature| !feature.is_empty()) {
+        let refuse = |cause: &str| Err(ErrorKind::Options.error(format!("the feature {feature} {cause}")));
+        let Some(name) = feature.strip_prefix(['+', '-']) else { return refuse("must start with + or -") };
+        if SETTLED.contains(&name) || MODE_FEATURES.contains(&name) {
+            continue;
+        }
+        match machine.has_feature(name) {
+            None => return refuse(&format!("is unknown to LLVM {}", offload_llvm::VERSION)),
+            Some(false) if feature.starts_with('+') => {
+                let (processor, modes) = (id.processor.name, MODE_FEATURES.join(", "));
+                return refuse(&format!("is not one of {processor}'s, nor a mode that can be turned on: {modes}"));
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(())
+}
+
 pub(super) fn settle(target: Target, level: u8, options: &Options, sources: &[Arc<Source>]) -> Result<Settings> {
     let Target::Amdgpu(id) = target else { return Err(ErrorKind::Internal.error("not an AMD target")) };
     let wave_size_in = |features: &str| {
@@ -47,6 +72,7 @@ pub(super) fn settle(target: Target, level: u8, options: &Options, sources: &[Ar
     let mut version = Agreed::new("code object version", None, "");
 
     let given = (id.processor.name.to_owned(), options.features.join(","));
+    check_features(id, &given.1)?;
     let stated = sources.iter().flat_map(|it| it.summary.built_for.iter().map(|pair| (pair, it.name.as_str())));
     for ((processor, features), who) in [(&given, "the option")].into_iter().chain(stated) {
         // Rust and hand-written IR name no processor, or the one that stands for none.

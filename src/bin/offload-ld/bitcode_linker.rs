@@ -3,14 +3,12 @@
 use offload::Result;
 use offload::link_line::Words;
 
-use crate::command::{Command, Ignored, wrong};
-
-/// rustc passes `--debug` whether or not there is debug info. It is kept if the inputs have it.
-const IGNORED: Ignored = Ignored { plain: &["debug"], with_value: &[], prefixes: &[] };
+use crate::command::{Command, wrong};
 
 /// Takes the next flag if it is one of these, and says whether it was.
 pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {
-    if IGNORED.take(words)? {
+    if words.flag(&["debug"]) {
+        command.strip_debug = false;
     } else if let Some(triple) = words.text(&["target"])? {
         if !triple.starts_with("nvptx64-") {
             return Err(wrong(format!("--target {triple}: these flags link for nvptx64 only")));

@@ -17,6 +17,7 @@ pub struct Command {
     pub allow_undefined: Option<bool>,
     pub code_object_version: Option<u32>,
     pub strip_debug: bool,
+    pub device_debug: bool,
     pub save_temps: bool,
     pub fatal_warnings: bool,
     pub threads: Option<NonZero<usize>>,
@@ -40,6 +41,7 @@ impl Command {
             allow_undefined: None,
             code_object_version: None,
             strip_debug: false,
+            device_debug: false,
             save_temps: false,
             fatal_warnings: false,
             threads: None,
@@ -95,6 +97,17 @@ impl Command {
         }
     }
 
+    /// NVIDIA's features only name architectures and PTX versions. AMD's are checked with the other options.
+    pub fn check_features(&self, target: Target) -> Result<()> {
+        let is_known = |name: &str| name.starts_with("ptx") || name.starts_with("sm_");
+        match self.features.iter().find(|(name, _)| !is_known(name)) {
+            Some((name, _)) if matches!(target, Target::Nvptx(_)) => {
+                Err(wrong(format!("{target} has no feature {name}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Lays the flags over the options of `offload.toml`.
     pub fn options(&self, mut options: Options) -> Result<Options> {
         self.line.apply(&mut options)?;
@@ -110,6 +123,7 @@ impl Command {
             level: self.level.or(options.level),
             allow_undefined: self.allow_undefined.unwrap_or(options.allow_undefined),
             strip_debug: self.strip_debug || options.strip_debug,
+            device_debug: self.device_debug || options.device_debug,
             code_object_version: self.code_object_version.or(options.code_object_version),
             ptx_version: ptx_version.or(options.ptx_version),
             ..options

@@ -50,6 +50,8 @@ impl Dialect {
         let (mut command, mut words) = (Command::new(emit), Words::new(words));
         // Unless it is told otherwise, lld leaves what a shared object lacks to the loader.
         command.allow_undefined = (self == Self::Lld).then_some(true);
+        // Unless it is given `--debug`, llvm-bitcode-linker strips debug info.
+        command.strip_debug = self == Self::BitcodeLinker;
         while !words.is_empty() {
             // The dialect goes first, or `-lto-O3` would name a library.
             if !take(&mut command, &mut words)? && !command.line.take(&mut words)? {
@@ -83,5 +85,5 @@ pub fn make_links(folder: &Path) -> Result<()> {
         std::path::absolute(folder)
     };
     let failed = |error: std::io::Error| format!("cannot make the links in {}: {error}", folder.display());
-    crate::say(make().map_err(|error| ErrorKind::Io.error(failed(error)))?.display())
+    crate::say(make().map_err(|error| ErrorKind::Io.error(failed(error)))?)
 }

@@ -11,7 +11,7 @@ mod plugin;
 mod tests;
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use offload::link_line::expand_response_files;
@@ -62,9 +62,12 @@ fn run(name: &OsStr, arguments: Vec<OsString>) -> Result<(), Failure> {
         _ => {}
     }
     // A host link may have response files that only its own linker can read.
-    let words = match expand_response_files(arguments.iter().cloned()) {
-        Err(_) if named == Some(Dialect::Lld) && host::is_named_by_flags(&arguments) == Some(true) => arguments.clone(),
-        words => words.map_err(wrong_call)?,
+    let (words, response_files) = match expand_response_files(arguments.iter().cloned()) {
+        Ok(expansion) => (expansion.words, expansion.files),
+        Err(_) if named == Some(Dialect::Lld) && host::is_named_by_flags(&arguments) == Some(true) => {
+            return Err(host::hand_over(&arguments).into());
+        }
+        Err(error) => return Err(wrong_call(error)),
     };
     let dialect = named.unwrap_or_else(|| Dialect::of_flags(&words));
     if dialect == Dialect::Lld && host::is_host_link(&words, named.is_some()) {
@@ -72,29 +75,41 @@ fn run(name: &OsStr, arguments: Vec<OsString>) -> Result<(), Failure> {
     }
     offload_llvm::crash::report_and_exit();
     let _tokens = Jobserver::join();
-    Ok(link(dialect.parse(words).map_err(wrong_call)?)?)
+    Ok(link(dialect.parse(words).map_err(wrong_call)?, response_files)?)
 }
 
-fn say(text: impl std::fmt::Display) -> Result<()> {
+/// Prints a line, which may be a path in any encoding.
+fn say(text: impl AsRef<OsStr>) -> Result<()> {
     use std::io::Write;
-    writeln!(std::io::stdout(), "{text}").map_err(|error| ErrorKind::Io.error(format!("cannot print: {error}")))
+    let line = [text.as_ref().as_encoded_bytes(), b"\n"].concat();
+    std::io::stdout().write_all(&line).map_err(|error| ErrorKind::Io.error(format!("cannot print: {error}")))
 }
 
-fn link(mut command: Command) -> Result<()> {
+fn link(mut command: Command, response_files: Vec<PathBuf>) -> Result<()> {
     let settings = Settings::named_or_nearest(None)?;
     if !command.llvm_options.is_empty() {
         offload_llvm::set_process_options(&command.llvm_options).map_err(|error| ErrorKind::Options.error(error))?;
     }
     let config = settings.config();
     let paths = LibraryPaths { cuda: command.cuda_path.clone().or(config.paths.cuda), rocm: config.paths.rocm };
-    let session = Session::new(Config { paths, threads: command.threads, ..config });
+    let config = Config { paths, threads: command.threads, ..config };
     command.line.folders.extend(settings.library_paths());
-    let program = session.link_lazily(&command.line.inputs()?)?;
+    let inputs = command.line.inputs()?;
 
+    let output_path = if command.output.as_os_str() == "-" { Path::new("/dev/stdout") } else { &command.output };
+    let mut files_read = command.line.files_read(&inputs)?;
+    files_read.extend(response_files);
+    files_read.extend(settings.path().map(Into::into));
+    files_read.extend(config.libraries_like(output_path));
+    offload::keep_apart(&[output_path], &files_read)?;
+    let temporaries = command.save_temps.then(|| offload::stem_of_temporaries(output_path, &files_read)).transpose()?;
+
+    let session = Session::new(config);
+    let program = session.link_lazily(&inputs)?;
     let target = command.target(|| program.targets(), settings.targets())?;
+    command.check_features(target)?;
     let options = command.options(settings.options(Some(target)))?;
     let emit = if command.line.relocatable { Emit::Program } else { command.emit };
-    let temporaries = command.save_temps.then_some(&*command.output);
     let output = program.output(emit, &[Request { temporaries, ..Request::new(target, &options) }])?;
     // Freeing LLVM's state takes longer than a small link.
     std::mem::forget((session, program));
@@ -104,5 +119,5 @@ fn link(mut command: Command) -> Result<()> {
     if command.fatal_warnings && !warnings.is_empty() {
         return Err(ErrorKind::Options.error("there were warnings, and --fatal-warnings is set"));
     }
-    offload::write_file(&command.output, output.data())
+    offload::write_file(output_path, output.data())
 }

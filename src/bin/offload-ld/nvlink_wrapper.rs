@@ -8,13 +8,14 @@ use offload::link_line::Words;
 use crate::command::{Command, Ignored};
 use crate::plugin;
 
-/// Debug info is kept if the inputs have it.
-const IGNORED: Ignored =
-    Ignored { plain: &["g", "debug", "v", "m64", "allow-shlib-undefined"], with_value: &[], prefixes: &[] };
+const IGNORED: Ignored = Ignored { plain: &["v", "m64", "allow-shlib-undefined"], with_value: &[], prefixes: &[] };
 
 /// Takes the next flag if it is one of these, and says whether it was.
 pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {
     if plugin::take(command, words)? || IGNORED.take(words)? {
+    } else if words.flag(&["g", "debug"]) {
+        // Clang passes this only where it would pass it to ptxas.
+        command.device_debug = true;
     } else if let Some(processor) = words.text(&["arch"])? {
         command.processor = Some(processor);
     } else if let Some(folder) = words.value(&["cuda-path"])? {

@@ -85,7 +85,7 @@ proptest! {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, format!("{start}{}", words.iter().map(quote).collect::<Vec<_>>().join(end))).unwrap();
         let expanded = expand_response_files([format!("@{}", file.path().display()).into()]).unwrap();
-        prop_assert_eq!(expanded, words.iter().map(OsString::from).collect::<Vec<_>>());
+        prop_assert_eq!(expanded.words, words.iter().map(OsString::from).collect::<Vec<_>>());
     }
 
     #[test]

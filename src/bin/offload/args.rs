@@ -187,6 +187,9 @@ pub struct Code {
     /// Leave out debug info
     #[arg(long)]
     strip_debug: bool,
+    /// NVIDIA: make code that a debugger can follow, which ptxas does not optimise
+    #[arg(long)]
+    device_debug: bool,
     /// AMD: the lanes in a wave [default: what the inputs say, else the processor's own]
     #[arg(long, value_name = "LANES", value_parser = number_among(["32", "64"]))]
     wave_size: Option<u32>,
@@ -259,6 +262,7 @@ impl Code {
         options.required.extend(self.exports.iter().cloned());
         options.allow_undefined |= self.allow_undefined;
         options.strip_debug |= self.strip_debug;
+        options.device_debug |= self.device_debug;
         options.wave_size = self.wave_size.or(options.wave_size);
         options.code_object_version = self.code_object_version.or(options.code_object_version);
         options.spec_constants.extend(self.spec_constants.iter().cloned());

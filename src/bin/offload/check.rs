@@ -16,9 +16,9 @@ pub fn run(args: &Check, settings: &Settings) -> Outcome {
             None => "there is no offload.toml here or above to take [check] from; name one with --config".into(),
         }));
     }
-    if let Some(path) = &args.junit {
-        console::keep_apart(path, args.files.iter().cloned())?;
-    }
+    let mut files_read = args.files.clone();
+    files_read.extend(settings.path().map(Into::into));
+    console::keep_apart(&args.junit, &files_read)?;
     let mut outcomes = Vec::new();
     for path in &args.files {
         outcomes.push((path.to_string_lossy(), report::check(&policy, &inspect::images(path)?)));

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, ValueHint};
-use offload::link_line::{LinkLine, Words, expand_response_files};
+use offload::link_line::{Expansion, LinkLine, Words, expand_response_files};
 
 use crate::args::Cli;
 
@@ -28,8 +28,8 @@ const LINKING: [(&str, usize); 3] = [("link", 0), ("finalize", 0), ("why", 2)];
 pub struct CommandLine {
     pub cli: Cli,
     pub inputs: LinkLine,
-    /// As they were given, but with response files expanded.
-    pub words: Vec<OsString>,
+    /// The words as they were given, but with response files expanded.
+    pub given: Expansion,
 }
 
 /// All commands and flags.
@@ -45,8 +45,8 @@ pub fn grammar() -> clap::Command {
 
 /// On a wrong flag, or one that asks for help, clap ends the process.
 pub fn parse(arguments: impl Iterator<Item = OsString>) -> offload::Result<CommandLine> {
-    let (grammar, all) = (grammar(), expand_response_files(arguments)?);
-    let (mut words, mut inputs) = (Words::new(all.clone()), LinkLine::default());
+    let (grammar, given) = (grammar(), expand_response_files(arguments)?);
+    let (mut words, mut inputs) = (Words::new(given.words.clone()), LinkLine::default());
     let (mut others, mut command) = (vec![OsString::from("offload")], &grammar);
     let mut operands_before_inputs = None;
     while !words.is_empty() {
@@ -69,7 +69,7 @@ pub fn parse(arguments: impl Iterator<Item = OsString>) -> offload::Result<Comma
         others.extend(words.by_ref().take(count));
     }
     let matches = grammar.get_matches_from(others.into_iter().chain(words));
-    Ok(CommandLine { cli: Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), inputs, words: all })
+    Ok(CommandLine { cli: Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), inputs, given })
 }
 
 fn is_followed_by_value(command: &clap::Command, word: &OsStr) -> bool {

@@ -5,6 +5,8 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use offload::Destination;
+
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 pub enum Failure {
@@ -19,6 +21,11 @@ pub enum Failure {
 impl Failure {
     pub fn call(message: impl ToString) -> Self {
         Self::Call(message.to_string())
+    }
+
+    /// Naming the wrong output is a wrong call; being unable to reach it is not.
+    pub fn about_outputs(error: offload::Error) -> Self {
+        if error.kind == offload::ErrorKind::Options { Self::call(error) } else { error.into() }
     }
 
     pub fn in_file(path: &Path, cause: impl Display) -> Self {
@@ -58,18 +65,20 @@ pub fn write(path: &Path, data: &[u8]) -> Outcome {
     if is_standard_output(path) { write_out(data).map_err(unwritten) } else { Ok(offload::write_file(path, data)?) }
 }
 
+/// Whether a path is `-`, or leads to standard output as `/dev/stdout` does.
 pub fn is_standard_output(path: &Path) -> bool {
-    path.as_os_str() == "-"
+    path.as_os_str() == "-" || Destination::of(path) == Ok(Destination::Descriptor(1))
 }
 
-/// Refuses to write over a file that is being read.
-pub fn keep_apart(output: &Path, inputs: impl IntoIterator<Item = PathBuf>) -> Outcome {
-    use std::os::unix::fs::MetadataExt;
-    let identity = |path: &Path| path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()));
-    let Some(old) = identity(output).filter(|_| !is_standard_output(output)) else { return Ok(()) };
-    inputs.into_iter().find(|input| identity(input) == Some(old)).map_or(Ok(()), |input| {
-        Err(Failure::Call(format!("writing {} would replace the input {}", output.display(), input.display())))
-    })
+/// The path of an output, in which `-` stands for standard output.
+pub fn as_path(output: &Path) -> &Path {
+    if output.as_os_str() == "-" { Path::new("/dev/stdout") } else { output }
+}
+
+/// Refuses to write over a file that is being read, or to write one file twice.
+pub fn keep_apart<'a>(outputs: impl IntoIterator<Item = &'a PathBuf>, inputs: &[PathBuf]) -> Outcome {
+    let outputs: Vec<_> = outputs.into_iter().map(|output| as_path(output)).collect();
+    offload::keep_apart(&outputs, inputs).map_err(Failure::about_outputs)
 }
 
 fn write_out(data: &[u8]) -> std::io::Result<()> {

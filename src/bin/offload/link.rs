@@ -1,11 +1,11 @@
 //! `offload link` and `offload finalize`.
 
-use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::Path;
 
 use clap::ValueEnum;
-use offload::{Emit, Image, Options, Request, Target};
+use offload::link_line::Expansion;
+use offload::{Emit, Image, Options, Request, Target, stem_of_temporaries};
 use offload_targets::names::{printable, readable};
 
 use crate::args::Link;
@@ -14,15 +14,22 @@ use crate::console::{self, Failure, Outcome};
 use crate::reproduce;
 use crate::watch::Watcher;
 
-pub fn run(args: &Link, build: &Build, words: &[OsString]) -> Outcome {
+pub fn run(args: &Link, build: &Build, given: &Expansion) -> Outcome {
     let watcher = Watcher::new(args.time);
-    for written in [Some(&args.output), args.why_extract.as_ref(), args.reproduce.as_ref()].into_iter().flatten() {
-        console::keep_apart(written, build.line.paths().flatten())?;
-    }
     let inputs = watcher.timed("read", || build.line.inputs())?;
+    let outputs: Vec<_> = [&args.output].into_iter().chain(&args.why_extract).chain(&args.reproduce).collect();
+    let mut files_read = build.line.files_read(&inputs)?;
+    files_read.extend_from_slice(&given.files);
+    files_read.extend(build.settings.path().map(Into::into));
+    files_read.extend(outputs.iter().flat_map(|output| build.config().libraries_like(output)));
+    console::keep_apart(outputs, &files_read)?;
+    let temporaries = match args.save_temps {
+        true => Some(stem_of_temporaries(console::as_path(&args.output), &files_read).map_err(Failure::about_outputs)?),
+        false => None,
+    };
     // Before the work, so that a link that crashes can be reproduced too.
     if let Some(path) = &args.reproduce {
-        reproduce::write(path, args, build, &inputs, words)?;
+        reproduce::write(path, args, build, &inputs, &given.words)?;
     }
     let program = watcher.timed("open", || build.program(&inputs))?;
 
@@ -46,12 +53,7 @@ pub fn run(args: &Link, build: &Build, words: &[OsString]) -> Outcome {
         watcher.timed("write", || console::write(&args.output, &saved))?;
     } else {
         let options = targets.iter().map(|&target| options_for(Some(target))).collect::<Outcome<Vec<_>>>()?;
-        let stem = if console::is_standard_output(&args.output) { Path::new("offload") } else { &args.output };
-        let request = |(&target, options)| Request {
-            temporaries: args.save_temps.then_some(stem),
-            observer: &watcher,
-            ..Request::new(target, options)
-        };
+        let request = |(&target, options)| Request { temporaries, observer: &watcher, ..Request::new(target, options) };
         let requests: Vec<_> = targets.iter().zip(&options).map(request).collect();
         let output = watcher.with_progress(|| program.output(emit, &requests))?;
         report(args, &output.images)?;

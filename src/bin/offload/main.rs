@@ -28,11 +28,11 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Outcome {
-    let CommandLine { cli, inputs, words } = command_line::parse(std::env::args_os().skip(1)).map_err(Failure::call)?;
+    let CommandLine { cli, inputs, given } = command_line::parse(std::env::args_os().skip(1)).map_err(Failure::call)?;
     let settings = || Settings::named_or_nearest(cli.config.as_deref()).map_err(Failure::call);
     match &cli.command {
         Command::Link(args) | Command::Finalize(args) => {
-            link::run(args, &Build::new(&args.build, settings()?, inputs)?, &words)
+            link::run(args, &Build::new(&args.build, settings()?, inputs)?, &given)
         }
         Command::Inspect(args) => inspect::run(args),
         Command::Why(args) => why::run(args, &Build::new(&args.build, settings()?, inputs)?),

@@ -8,7 +8,6 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use offload::link_line::Words;
 use offload::{Input, Settings, Vendor};
 use offload_containers::archive_members;
 use offload_linker::Libraries;
@@ -33,9 +32,9 @@ pub fn write(path: &Path, args: &Link, build: &Build, inputs: &[Input], words: &
         tree.mirror(&here.join(&path), Some(without_thin_members(&path, input.data())?));
         named.push(path);
     }
-    for script in version_scripts(words)? {
-        tree.mirror(&here.join(&script), Some(read(&script)?));
-        named.push(script);
+    for script in build.line.version_scripts() {
+        tree.mirror(&here.join(script), Some(read(script)?));
+        named.push(script.clone());
     }
     tree.add(Settings::FILE_NAME, build.settings.path().map(read).transpose()?.unwrap_or_default());
     tree.add("version.txt", format!("offload {}, LLVM {}\n", env!("CARGO_PKG_VERSION"), offload_llvm::VERSION).into());
@@ -77,8 +76,8 @@ fn script(args: &Link, build: &Build, here: &Path, words: &[OsString], named: &[
     }
     let output = Path::new("output").with_extension(args.output.extension().unwrap_or_default());
     let places = [("--config", Settings::FILE_NAME), ("--rocm-path", "rocm"), ("--cuda-path", "cuda")];
-    for (flag, place) in places.into_iter().chain([("-o", &*output.to_string_lossy())]) {
-        command.push([flag.as_bytes(), b" ", &in_top(place.as_bytes())].concat());
+    for (flag, place) in places.into_iter().map(|(flag, place)| (flag, Path::new(place))).chain([("-o", &*output)]) {
+        command.push([flag.as_bytes(), b" ", &in_top(place.as_os_str().as_bytes())].concat());
     }
     command.push(b"--no-cache \"$@\"".into());
     command.extend(files.iter().map(|word| rebased(word.as_bytes())));
@@ -102,24 +101,14 @@ fn quoted(word: &[u8]) -> Vec<u8> {
     [b"'", &word.split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&b"'\\''"[..])[..], b"'"].concat()
 }
 
-fn version_scripts(words: &[OsString]) -> Outcome<Vec<PathBuf>> {
-    let (mut words, mut scripts) = (Words::new(words.to_vec()), Vec::new());
-    while !words.is_empty() {
-        match words.value(&["version-script"])? {
-            Some(script) => scripts.push(script.into()),
-            None => _ = words.next(),
-        }
-    }
-    Ok(scripts)
-}
-
 /// A thin archive as an ordinary one, since it may name its members by absolute path. Any other file as it is.
 fn without_thin_members(path: &Path, bytes: &[u8]) -> Outcome<Vec<u8>> {
     let is_thin = bytes.starts_with(b"!<thin>\n");
+    // A damaged archive is packed as it is, so that its error can be reproduced.
     let Some(members) = is_thin.then(|| archive_members(bytes).ok()).flatten() else { return Ok(bytes.to_vec()) };
     let mut archive = b"!<arch>\n".to_vec();
     for member in members {
-        let (name, data) = (&member.name, read(&path.with_file_name("").join(&member.name))?);
+        let (name, data) = (&member.name, read(&path.with_file_name("").join(member.path))?);
         // BSD's form, in which a name of any length comes before the data.
         let (length, size) = (name.len(), name.len() + data.len());
         archive.extend(format!("#1/{length:<13}{:<12}{:<6}{:<6}{:<8}{size:<10}`\n{name}", 0, 0, 0, 644).bytes());
