@@ -26,7 +26,7 @@ class Body:
         self.random, self.program, self.function = random, program, function
         self.lines: list[str] = []
         self.allocations: list[str] = []
-        self.count, self.block = 0, "%entry"
+        self.count, self.block, self.holds_many_values = 0, "%entry", False
         self.lane = self.emit("<intrinsic> i32 @<lane>()")
         self.result = self._parameter()
 
@@ -62,6 +62,7 @@ class Body:
             Feature.LINKAGES: [self._test_weak_reference] * is_amd,
             Feature.MODULE_FLAGS: [self._reflect] * (not is_amd),
             Feature.RECURSION: [self._recurse],
+            Feature.REGISTERS: [self._hold_many_values] * is_amd,
             Feature.SECTIONS: [self._walk_section] * is_amd,
             Feature.SHARED: [self._update_shared] * 2,
             Feature.TABLES: [self._use_table] * 2,
@@ -189,6 +190,20 @@ class Body:
         self._call_function()
         self._keep(self.emit(f"load volatile i32, <stack> {cell}"))
 
+    def _hold_many_values(self) -> None:
+        """Needs so many registers that a few more may cost occupancy, or a call may spill."""
+        variable = self._pick(Variable, lambda it: it.home and not it.entries and it.bits == 32)
+        if not variable or self.holds_many_values:
+            return
+        self.holds_many_values = True
+        self.function.steps += _CALLEE_STEPS // 2
+        cell = self._cell(variable, self._name(variable), self.lane)
+        held = [self.emit(f"load volatile i32, {cell}") for _ in range(self.random.randint(40, 100))]
+        self.random.choice([self._call_function, self._update_variable])()
+        slot = self._allocate("i32")
+        self.lines += [f"store volatile i32 {it}, <stack> {slot}" for it in held]
+        self._keep(held[0])
+
     def _use(self, like: Symbol, pointer: str) -> None:
         if isinstance(like, Function):
             self._call(like.signature, pointer)
@@ -233,7 +248,10 @@ class Body:
 
     def _check_alignment(self) -> None:
         if variable := self._pick(Variable, lambda it: it.alignment > 4):
-            self._keep(self.emit(f"and i64 {self._address(variable)}, {variable.alignment - 1}"), 64)
+            # Code can count only on what its own file declares.
+            files = [it for it in self.program.plan.files if self.function.is_link_once or it == self.function.home]
+            alignment = min(variable.declared_alignments.get(it, variable.alignment) for it in files)
+            self._keep(self.emit(f"and i64 {self._address(variable)}, {alignment - 1}"), 64)
 
     def _test_weak_reference(self) -> None:
         if missing := self._pick(Variable, lambda it: it.linkage == "extern_weak" and not it.section):

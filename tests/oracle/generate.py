@@ -28,7 +28,6 @@ def generate(seed: int) -> Program:
 class _Generator:
     def __init__(self, random: Random, program: Program) -> None:
         self.random, self.program, self.plan = random, program, program.plan
-        self.has_spirv = any(file.form == Form.SPIRV for file in self.plan.files)
 
     def run(self) -> Program:
         self._repeat(2, 5, self._add_variable)
@@ -73,7 +72,7 @@ class _Generator:
             linkages = [it for it in linkages if it in ("", "internal")]
         if symbol.home.form == Form.SPIRV:
             linkages = [it for it in linkages if not it.startswith("weak")]
-        if self.has_spirv:
+        if self.plan.has(Form.SPIRV):
             linkages = [it for it in linkages if it != "linkonce"]
         symbol.linkage = self.random.choice(["", *linkages])
         if not symbol.is_local:
@@ -138,8 +137,7 @@ class _Generator:
         else:
             variable.numbers = self._numbers(variable)
         # Generic code has no address space for constants.
-        has_generic = any(file.is_generic for file in self.plan.files)
-        if variable.is_constant and variable.count < 1000 and not has_generic:
+        if variable.is_constant and variable.count < 1000 and not self.plan.has(Form.GENERIC, Form.SPIRV):
             variable.space = self.random.choice([GLOBAL, CONSTANT])
         groups = [it for it in self.program.symbols if it.comdat and it.is_link_once and it.home == variable.home]
         if variable.is_link_once and groups and self._chance(0.5):
@@ -259,6 +257,9 @@ class _Generator:
         self._linked(table, _LINKAGES)
         usable = [it for it in self.program.symbols if it.home and self.program.may_take_address(table, it)]
         functions = [it for it in usable if isinstance(it, Function) and it.steps <= 4]
+        if self.plan.has(Form.SPIRV) and self.plan.has(Form.OBJECT):
+            # An indirect call in SPIR-V does not say how to extend a small integer, and an object cannot be asked.
+            functions = [it for it in functions if it.signature in (Signature.WORD, Signature.BY_VALUE)]
         variables = [it for it in usable if isinstance(it, Variable) and it.space == GLOBAL and not it.entries]
         alike: Sequence[Symbol] = []
         if functions and self._chance(0.7):
@@ -271,7 +272,8 @@ class _Generator:
             self._fill(table, self.random.choices(alike, k=self.random.randint(LANES, 4)))
 
     def _add_large_table(self) -> None:
-        home, signature, entries = self._file(), self._signature(), []
+        home, entries = self._file(), []
+        signature = Signature.WORD if self.plan.has(Form.OBJECT) else self._signature()
         for number in range(self.random.randint(64, 68)):
             entry = Function(name=f"op{number}", home=home, linkage="internal", signature=signature)
             Body(self.random, self.program, entry).write(int(self._chance(0.25)))

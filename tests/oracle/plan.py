@@ -26,6 +26,7 @@ class Feature(Enum):
     LINKAGES = auto()
     MODULE_FLAGS = auto()
     RECURSION = auto()
+    REGISTERS = auto()
     SECTIONS = auto()
     SHARED = auto()
     TABLES = auto()
@@ -78,6 +79,9 @@ class Plan:
     def is_amd(self) -> bool:
         return self.arch.startswith("gfx")
 
+    def has(self, *forms: Form) -> bool:
+        return any(file.form in forms for file in self.files)
+
     @property
     def has_compiled_files(self) -> bool:
         return any(file.is_compiled for file in self.files)
@@ -85,8 +89,14 @@ class Plan:
 
 _AMD = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"]
 _NVIDIA = ["sm_75", "sm_80", "sm_90"]
-# A large table costs as much as the rest of a seed.
-_CHANCES = {Feature.LARGE_TABLE: 0.04, Feature.RECURSION: 0.1, Feature.DEBUG_INFO: 0.2, Feature.LINKAGES: 0.6}
+# The costly features are rare. One that is not listed has a chance of 0.3.
+_CHANCES = {
+    Feature.REGISTERS: 0.15,
+    Feature.LARGE_TABLE: 0.04,
+    Feature.RECURSION: 0.1,
+    Feature.DEBUG_INFO: 0.2,
+    Feature.LINKAGES: 0.6,
+}
 
 
 def _forms(random: Random, is_amd: bool) -> list[Form]:

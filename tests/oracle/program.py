@@ -144,7 +144,7 @@ class Program:
             return False
         if self._may_be_spirv(user) and symbol.linkage == "extern_weak":
             return False
-        if symbol.shared and any(file.form == Form.OBJECT for file in self.plan.files):
+        if symbol.shared and self.plan.has(Form.OBJECT):
             # Offload refuses a call from or into an object that could reach LDS, so only kernels get any.
             return signature == Signature.KERNEL and (symbol.is_local or user.home.form != Form.OBJECT)
         return True
