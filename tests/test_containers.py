@@ -118,3 +118,13 @@ def test_a_fatbin_has_ptx_unless_compiled_code_is_linked() -> None:
     library("elf", "80")
     run(LLVM / "llvm-ar", "rcS", "lib.a", "80.elf")
     assert (formats(), formats("--whole-archive")) == (["cubin", "ptx"], ["cubin"])
+
+
+def test_an_entry_that_is_no_code_is_an_error_if_it_is_chosen() -> None:
+    Path("k.ll").write_bytes(module(storing("k", 1)))
+    Path("sound").write_bytes(module(storing("other", 1)))
+    Path("damaged").write_bytes(b"\1C\xc0\xde")
+    targets = "--targets=hip-amdgcn-amd-amdhsa--gfx942,hip-amdgcn-amd-amdhsa--gfx1100"
+    run(LLVM / "clang-offload-bundler", "--type=bc", targets, "--input=sound", "--input=damaged", "--output=bundle")
+    assert kernels(link(Path("out"), "k.ll", "bundle", "--arch", "gfx942")) == {"k", "other"}
+    assert "bundle(hip-amdgcn-amd-amdhsa--gfx1100)" in link_error(Path("no"), "k.ll", "bundle", "--arch", "gfx1100")

@@ -110,7 +110,10 @@ pub(crate) fn read_object(object: &Object) -> Result<ObjectSymbols> {
         Kind::AmdgpuObject => (amdgpu::read_object(object)?, &amdgpu::Amdgpu),
         Kind::Ptx | Kind::Cubin => (nvptx::read_object(object)?, &nvptx::Nvptx),
         _ => {
-            return Err(Error::input(&object.name, "this is a finished code object; compile with -fgpu-rdc to link it"));
+            return Err(Error::input(
+                &object.name,
+                "this is a finished code object; compile with -fgpu-rdc to link it",
+            ));
         }
     };
     let (kernels, variables) = backend.kernels_and_variables(object)?;

@@ -6,7 +6,7 @@
 //! rather than repeat the work, and the kernel frees the lock if its holder dies. No failure here is an error: it costs
 //! time.
 //!
-//! Other tools may keep files in the same folder, and name them by hashes too. So each of ours has `offload` in its name.
+//! Other tools may keep files in the same folder, and name them by hashes too. So all our names have `offload`.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};

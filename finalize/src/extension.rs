@@ -1,8 +1,8 @@
 //! Keeps code from counting on small integers being widened, where SPIR-V may be on the other side of a call.
 //!
-//! Clang widens a `char`, a `short` or a `bool` to 32 bits before it passes or returns one, with its sign or with zeros,
-//! and whoever gets it relies on that. SPIR-V's integers have no sign, and LLVM's back ends write none for a result or
-//! for the arguments of an indirect call. So whoever gets such a value widens it again, which costs one instruction.
+//! Clang widens a `char`, a `short` or a `bool` to 32 bits before it passes or returns one, with its sign or with
+//! zeros, and whoever gets it relies on that. SPIR-V's integers have no sign, and LLVM 22's back end writes none for a
+//! result or for the arguments of an indirect call. So whoever gets such a value widens it again, in one instruction.
 
 use offload_linker::Linked;
 use offload_llvm::{Module, TypeKind};

@@ -198,7 +198,7 @@ impl Unpacker {
                 Content::Choice { entries, .. } if entries.is_empty() => return Ok(Vec::new()),
                 choice => choice,
             },
-            // What is in an archive or a bundle beside the code, such as an rlib's metadata, is not ours to judge.
+            // What is in an archive beside the code, such as an rlib's metadata, is not ours to judge.
             Kind::Unknown if depth > 0 => return Ok(Vec::new()),
             Kind::CodeObject => return refuse("this is a finished code object, which cannot be linked again"),
             Kind::Unknown => {
@@ -230,11 +230,14 @@ impl Unpacker {
         let (mut entries, mut inside) = (Vec::new(), Vec::new());
         for entry in found {
             let inner = input.inner(&entry.id, &*entry.data, input.pull);
-            // A finished image for another target must not stop a link from the entries beside it.
-            let is_finished = entry.kind == Kind::CodeObject;
-            inside.push(match is_finished {
-                true => vec![Member { on_need: input.pull == Pull::OnNeed, content: finished(inner) }],
-                false => self.unpack(&inner, depth + 1)?,
+            let on_need = input.pull == Pull::OnNeed;
+            // What cannot be linked is an error only if it is chosen: it may be for another target.
+            inside.push(match entry.kind {
+                Kind::CodeObject => vec![Member { on_need, content: finished(inner) }],
+                Kind::Unknown => {
+                    vec![Member { on_need, content: Content::Module(Unread::new(inner.name, inner.bytes, Role::User)) }]
+                }
+                _ => self.unpack(&inner, depth + 1)?,
             });
             // Choosing does not look at the data.
             entries.push(Entry { data: Cow::Borrowed(&[]), ..entry });

@@ -156,7 +156,7 @@ pub fn of_value(value: Instruction, role: Role, module: &Module, types: &Types) 
     let ty = types.get(type_id)?;
     let is_parameter = value.op == Op::FunctionParameter;
     let mut text = String::new();
-    // The backends write Zext on a parameter, but drop Sext. Clang gives each small integer one of the two.
+    // LLVM 22's backend writes Zext on a parameter, but drops Sext. Clang gives each small integer one of the two.
     let may_lack_sext =
         is_parameter && module.producer != Producer::Translator && ty.lanes == 0 && matches!(ty.bits(), 8 | 16);
     text.push_str(match role {

@@ -40,7 +40,7 @@ impl FastMath {
 
     /// As [`Self::decorated`] for LLVM 22's backend, which writes `reassoc` as Fast.
     ///
-    /// It also drops `contract`, so code under `#pragma clang fp contract(off)` looks like any other, and none is fused.
+    /// It also drops `contract`, so code under `#pragma clang fp contract(off)` looks like any other: none is fused.
     pub fn decorated_by_backend22(self, mode: u32) -> Self {
         let reassoc = if mode & Self::FAST == 0 { 0 } else { Self::REASSOC };
         Self(self.0 & !Self::CONTRACT).decorated(mode & !Self::FAST | reassoc)

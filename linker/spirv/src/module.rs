@@ -35,8 +35,8 @@ impl Producer {
                  compile to bitcode with -emit-llvm, or to SPIR-V with clang 23",
             ),
             Self::Backend22 => Some(
-                "this SPIR-V seems to be from clang 22's back end, which turns atomic loads and stores into plain ones; \
-                 compile to bitcode with -emit-llvm, or to SPIR-V with clang 23",
+                "this SPIR-V seems to be from clang 22's back end, which turns atomic loads and stores into plain \
+                 ones; compile to bitcode with -emit-llvm, or to SPIR-V with clang 23",
             ),
             Self::Backend23 => None,
         }
