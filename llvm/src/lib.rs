@@ -10,6 +10,7 @@
 
 #![allow(unsafe_code)]
 
+mod access;
 mod attribute;
 mod builder;
 pub mod builtins;
@@ -37,7 +38,7 @@ pub use context::{Context, Error};
 pub use disassembler::Disassembler;
 pub use global::{Alias, Function, Global, Linkage, Variable, Visibility};
 pub use instruction::{Block, Call, FastMath, Instruction, Location};
-pub use llvm_sys::{LLVMIntPredicate as Comparison, LLVMOpcode as Opcode};
+pub use llvm_sys::{LLVMAtomicOrdering as MemoryOrder, LLVMIntPredicate as Comparison, LLVMOpcode as Opcode};
 pub use machine::{Machine, process_options, set_process_options};
 pub use module::Module;
 pub use mover::{Mover, Rules};

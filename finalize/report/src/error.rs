@@ -37,6 +37,16 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// ptxas, and so the driver, would refuse the PTX.
+    #[error("invalid PTX in line {line}{}: {problem}", in_function(.function.as_deref()))]
+    InvalidPtx {
+        /// Counted from 1.
+        line: usize,
+        /// The symbol of the function that the line is in.
+        function: Option<String>,
+        /// What is wrong with it.
+        problem: String,
+    },
     /// The code object predates version 4.
     #[error("code object v{0} is not supported; v4 and later are")]
     OldCodeObject(u32),
@@ -62,6 +72,10 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+}
+
+fn in_function(function: Option<&str>) -> String {
+    function.map_or(String::new(), |name| format!(", in `{}`", demangle(name)))
 }
 
 fn with_entries(entries: &[String]) -> String {

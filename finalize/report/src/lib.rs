@@ -19,7 +19,7 @@ mod verify;
 pub use check::{Forbidden, KernelRule, Outcome, Policy, TargetPattern, Verdict, Violation, check, junit};
 pub use diff::{Change, Diff, KernelDiff, Status, diff};
 pub use error::Error;
-pub use nvptx::{NvptxSymbols, nvptx_symbols};
+pub use nvptx::{NvptxSymbols, lowest_ptx_version, nvptx_symbols};
 pub use offload_targets::demangle;
 pub use property::{Property, Value};
 pub use read::{MAX_NESTING, read};

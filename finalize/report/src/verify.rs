@@ -22,8 +22,14 @@ pub fn verify_code_object(bytes: &[u8], target: &Target, expected_kernels: &[&st
 }
 
 /// Reads PTX, and checks that it is for `target` and defines exactly these kernels.
+///
+/// Each name must be declared before its use and defined once, and the version and the sm must have the features used.
 pub fn verify_ptx(bytes: &[u8], target: &Target, expected_kernels: &[&str]) -> Result<ImageReport, Error> {
-    verify_contents(nvptx::read_ptx(bytes)?, target, expected_kernels)
+    let report = verify_contents(nvptx::read_ptx(bytes)?, target, expected_kernels)?;
+    if let (Target::Nvptx(sm), Some(version)) = (target, &report.version) {
+        nvptx::validate(bytes, version.parse().map_err(|error| Format::Ptx.malformed(error))?, *sm)?;
+    }
+    Ok(report)
 }
 
 /// Reads a cubin, and checks that it is for `target` and defines exactly these kernels.

@@ -1,16 +1,19 @@
 //! What the finalizer knows about NVIDIA's GPUs.
 
+mod assemble;
+mod block_size;
 mod cycles;
+mod debug;
+mod faster;
 mod names;
 mod probe;
 mod reflect;
 mod tools;
-mod version;
+pub(crate) mod version;
+mod wide_conversions;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
-use offload_assemble::nvptx::{self as ptx, CubinOptions, LinkInput};
 use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
 use offload_llvm::{Function, Module, Output};
 use offload_report::ImageReport;
@@ -18,7 +21,6 @@ use offload_targets::Target;
 use offload_targets::nvptx::{PtxVersion, Sm};
 
 pub(crate) use self::tools::Tools;
-use self::tools::tool_error;
 use crate::backend::{Backend, Parts};
 use crate::fold::Folder;
 use crate::pipeline::VendorPasses;
@@ -52,9 +54,9 @@ impl Backend for Nvptx {
         names::legal(name)
     }
 
-    /// Debug sections in PTX refer to labels and file numbers of their own module.
+    /// Debug sections in PTX refer to labels of their own module.
     fn must_stay_whole(&self, linked: &Linked, job: &Job) -> bool {
-        !job.options.strip_debug && linked.modules.iter().any(|source| source.summary.has_debug_info)
+        debug::is_for_debugger(linked, job) && linked.modules.iter().any(|source| source.summary.has_debug_info)
     }
 
     fn is_supplied(&self, _linked: &Linked, name: &str) -> bool {
@@ -62,21 +64,7 @@ impl Backend for Nvptx {
     }
 
     fn bind_block_size(&self, module: &Module, kernel: Function, size: [u32; 3]) {
-        let [x, y, z] = size;
-        let is_limit = |it: offload_llvm::Attribute| it.as_string().is_some_and(|(key, _)| key == "nvvm.maxntid");
-        kernel
-            .attributes()
-            .edit(|it| !is_limit(it), &[module.context().string_attribute("nvvm.reqntid", &format!("{x},{y},{z}"))]);
-        let is_alone = module.definitions().filter(|function| function.is_kernel()).count() == 1;
-        for (axis, side) in ["x", "y", "z"].into_iter().zip(size) {
-            let reads = module
-                .function(&format!("llvm.nvvm.read.ptx.sreg.ntid.{axis}"))
-                .into_iter()
-                .flat_map(Function::call_sites);
-            reads
-                .filter(|read| is_alone || read.function() == kernel)
-                .for_each(|read| read.replace(read.ty().int(side.into())));
-        }
+        block_size::bind(module, kernel, size);
     }
 
     fn specialize(&self, compiler: &Compiler, folder: &mut Folder) -> Result<(), Failure> {
@@ -99,6 +87,8 @@ impl Backend for Nvptx {
         let is_internal = |it: &offload_llvm::Variable| !it.is_declaration() && it.is_hidden();
         unit.internal = module.variables().filter(is_internal).map(|variable| variable.name().into()).collect();
         cycles::refuse(module)?;
+        state_alignments(module);
+        wide_conversions::expand(module);
         unit.ptx_version = version::choose(compiler, module, workspace)?.0;
         Ok(())
     }
@@ -117,50 +107,25 @@ impl Backend for Nvptx {
             compiler.linked.settings.level,
         );
         names::legalize_locals(module);
+        let is_unchecked = has_assembly(module) || debug::is_present(module);
         let code = codegen::emit(module, machine, Output::Assembly, |_| None)?;
-        unit.code = names::forget_call_numbers(&String::from_utf8_lossy(&code)).into();
+        let mut ptx = names::forget_call_numbers(&String::from_utf8_lossy(&code));
+        if debug::is_present(module) && !debug::is_for_debugger(compiler.linked, compiler.job) {
+            ptx = offload_assemble::nvptx::keep_only_lines(&ptx);
+        }
+        // The back end holds neither assembly nor debug info to the version.
+        if is_unchecked
+            && compiler.job.options.ptx_version.is_none()
+            && let Some(needed) = offload_report::lowest_ptx_version(ptx.as_bytes())
+        {
+            unit.ptx_version = unit.ptx_version.max(needed.0);
+        }
+        unit.code = ptx.into();
         Ok(())
     }
 
     fn assemble(&self, finalizer: &Finalizer, parts: &Parts, image: &mut Image) -> Result<()> {
-        let (sm, objects) = (sm(image.target)?, &parts.linked.objects);
-        let version =
-            PtxVersion(parts.units.iter().map(|unit| unit.ptx_version).max().unwrap_or(sm.min_ptx_version().0));
-        let raise = |unit: &Compiled| {
-            let (from, to) = (format!(".version {}", PtxVersion(unit.ptx_version)), format!(".version {version}"));
-            String::from_utf8_lossy(&unit.code).replacen(&from, &to, 1)
-        };
-        let units: Vec<_> = parts.units.iter().map(raise).collect();
-        let units: Vec<_> = units.iter().map(String::as_str).collect();
-        let internal: BTreeSet<_> = parts.units.iter().flat_map(|unit| unit.internal.iter().cloned()).collect();
-        if image.format == Format::Ptx {
-            if let Some(object) = objects.first() {
-                return Err(Error::input(
-                    &object.name,
-                    "this is compiled already, so the output must be a cubin or a fatbin",
-                ));
-            }
-            image.data = ptx::merge_ptx(&units, &internal).map_err(tool_error)?.into_bytes();
-            image.warnings.extend(finalizer.cuda().complaint_about(sm, version));
-            return Ok(());
-        }
-
-        let (toolkit, options) = (finalizer.cuda().toolkit()?, CubinOptions { sm, level: parts.linked.settings.level });
-        toolkit.check(sm, version).map_err(tool_error)?;
-        let cubin = if objects.is_empty() {
-            toolkit.cubin(&units, &internal, options)
-        } else {
-            let own = (!units.is_empty()).then(|| ptx::merge_ptx(&units, &internal)).transpose().map_err(tool_error)?;
-            let own = own.iter().map(|text| LinkInput { name: "the linked bitcode", bytes: text.as_bytes() });
-            toolkit.link(
-                &own.chain(objects.iter().map(|it| LinkInput { name: &it.name, bytes: &it.bytes })).collect::<Vec<_>>(),
-                options,
-            )
-        };
-        let cubin = cubin.map_err(tool_error)?;
-        image.warnings.extend(cubin.warnings.iter().map(ToString::to_string));
-        image.data = cubin.bytes;
-        Ok(())
+        assemble::image(finalizer, parts, image)
     }
 
     fn kernels_and_variables(&self, object: &Object) -> Result<(Vec<String>, Vec<String>)> {
@@ -177,6 +142,20 @@ impl Backend for Nvptx {
     }
 }
 
+/// Where a variable states no alignment, LLVM's passes count on a larger one than its PTX writer gives it.
+fn state_alignments(module: &Module) {
+    for variable in module.variables().filter(|variable| !variable.is_declaration() && variable.alignment() == 0) {
+        if !variable.name().starts_with("llvm.") {
+            variable.set_alignment(module.preferred_alignment(variable));
+        }
+    }
+}
+
+fn has_assembly(module: &Module) -> bool {
+    !module.assembly().is_empty()
+        || module.definitions().flat_map(Function::calls).any(|call| call.target().is_inline_assembly())
+}
+
 pub(crate) fn read_object(object: &Object) -> Result<ObjectSymbols> {
     let symbols = offload_report::nvptx_symbols(&object.bytes).map_err(|error| Error::input(&object.name, error))?;
     let target = symbols.target.parse().map_err(|error| Error::input(&object.name, error))?;
@@ -186,6 +165,7 @@ pub(crate) fn read_object(object: &Object) -> Result<ObjectSymbols> {
         target: Some(target),
         strong: symbols.strong,
         weak: symbols.weak,
+        common: symbols.common,
         undefined,
         ..ObjectSymbols::default()
     })

@@ -22,6 +22,8 @@ pub(super) fn legalize_locals(module: &Module) {
         if let Cow::Owned(name) = legal(&global.name()) {
             global.set_name(&name);
         }
+        // LLVM leaves out a private variable whose name starts with `filename` or `unrollpragma`, though it is used.
+        global.set_linkage(Linkage::Internal, Visibility::Default);
     }
 }
 

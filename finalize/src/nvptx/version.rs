@@ -1,12 +1,13 @@
-//! Finds the lowest PTX version that can express a module.
+//! Chooses a module's PTX version: the lowest that can express it and gives its best code.
 
 use std::collections::BTreeSet;
 
-use offload_linker::{ErrorKind, STATED_PTX_VERSION, Workspace};
+use offload_linker::{ErrorKind, Result, STATED_PTX_VERSION, Workspace};
 use offload_llvm::{Function, Instruction, Module, Opcode, Type, TypeKind, Value, Variable, builtins};
 use offload_targets::nvptx::{PtxVersion, Sm, Suffix};
 
-use super::probe;
+use super::{faster, probe};
+use crate::Format;
 use crate::unit::{Compiler, Failure};
 
 /// Kernel parameters beyond this many bytes need PTX 8.1.
@@ -30,7 +31,12 @@ pub(super) fn label_assembly(module: &Module) {
     for function in module.definitions() {
         let Some(stated) = function.attributes().string(STATED_PTX_VERSION) else { continue };
         let label = module.context().string_attribute(STATED_PTX_VERSION, &stated);
-        function.calls().filter(|it| it.target().is_inline_assembly()).for_each(|it| it.attributes().add(label));
+        for call in function.calls().filter(|call| call.target().is_inline_assembly()) {
+            // Bitcode that we wrote has its labels already.
+            if call.attributes().string(STATED_PTX_VERSION).is_none() {
+                call.attributes().add(label);
+            }
+        }
     }
 }
 
@@ -78,7 +84,20 @@ pub(super) fn choose(compiler: &Compiler, module: &Module, workspace: &mut Works
     if !lacking.is_empty() {
         return Err(Failure::Uses(ErrorKind::Unsupported, lacking));
     }
-    Ok(asked.unwrap_or_else(|| needs.into_iter().flat_map(|need| need.version).fold(for_assembly, PtxVersion::max)))
+    if let Some(asked) = asked {
+        return Ok(asked);
+    }
+    let needed = needs.into_iter().flat_map(|need| need.version).fold(for_assembly, PtxVersion::max);
+    Ok(faster::version(module, sm, version_limit(compiler)?).map_or(needed, |faster| faster.max(needed)))
+}
+
+/// The newest version that a unit may take for speed alone.
+pub(crate) fn version_limit(compiler: &Compiler) -> Result<PtxVersion> {
+    let limit = compiler.linked.settings.ptx_version().unwrap_or(PtxVersion::FASTEST);
+    match compiler.job.format {
+        Format::Cubin => Ok(compiler.finalizer.cuda().toolkit()?.newest_ptx().min(limit)),
+        _ => Ok(limit),
+    }
 }
 
 /// The lowest version in which one of clang's feature expressions holds, or else the first GPU that it names.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use offload_llvm::{Builder, Function, Module, Opcode};
 use offload_targets::Target;
-use offload_targets::nvptx::{PtxVersion, WARP_SIZE};
+use offload_targets::nvptx::{PtxVersion, Sm, WARP_SIZE};
 
 use crate::libraries::Search;
 use crate::math::MathUse;
@@ -26,7 +26,17 @@ const DERIVED_KEYS: [(&str, &str); 4] = [
     ("__CUDA_PREC_DIV", "--fast-math"),
 ];
 
+/// Later versions have `shfl` and `vote` only with `.sync`, from sm_70 on.
+const LAST_WITHOUT_SYNC: PtxVersion = PtxVersion(63);
+
 pub(crate) struct Nvptx;
+
+impl Settings {
+    /// NVIDIA: the version that was asked for, or else the newest that is worth having.
+    pub fn ptx_version(&self) -> Option<PtxVersion> {
+        self.features.strip_prefix("+ptx")?.parse().ok()
+    }
+}
 
 impl VendorRules for Nvptx {
     fn library_search(&self) -> Search {
@@ -70,9 +80,11 @@ impl VendorRules for Nvptx {
     }
 
     /// Any function is upgraded, or downgraded, to the target; what counts is the instructions that it uses.
-    fn settle(&self, target: Target, level: u8, options: &Options, _sources: &[Arc<Source>]) -> Result<Settings> {
+    fn settle(&self, target: Target, level: u8, options: &Options, sources: &[Arc<Source>]) -> Result<Settings> {
         let Target::Nvptx(sm) = target else { return Err(ErrorKind::Internal.error("not an NVIDIA target")) };
-        let (lowest, version) = (sm.min_ptx_version(), options.ptx_version.unwrap_or(sm.min_ptx_version()));
+        // The optimiser weighs code by what the version has. Each unit's own version is chosen after it has run.
+        let lowest = sm.min_ptx_version();
+        let version = options.ptx_version.unwrap_or(lowest.max(fastest_version(sm, sources)));
         if version < lowest {
             return Err(ErrorKind::Options.error(format!("{target} needs PTX {lowest} or later, not {version}")));
         }
@@ -95,8 +107,12 @@ impl VendorRules for Nvptx {
         false
     }
 
+    /// The back end does not read them. A later link takes them for what new inline assembly needs, so they are low.
     fn features(&self, settings: &Settings, _stated: &str) -> String {
-        settings.features.clone()
+        match settings.target {
+            Target::Nvptx(sm) => format!("+ptx{}", sm.min_ptx_version().0),
+            Target::Amdgpu(_) => String::new(),
+        }
     }
 
     fn note_features(&self, stated: &str) -> Option<(&'static str, String)> {
@@ -117,6 +133,18 @@ impl VendorRules for Nvptx {
             module.add_flag(key, module.context().int_type(32).int(on.into()));
         }
     }
+}
+
+fn fastest_version(sm: Sm, sources: &[Arc<Source>]) -> PtxVersion {
+    let lacks_sync = |name: &str| {
+        (name.starts_with("llvm.nvvm.shfl.") || name.starts_with("llvm.nvvm.vote.")) && !name.contains(".sync")
+    };
+    let mut globals = sources.iter().flat_map(|source| &source.summary.globals);
+    if sm.number() >= 70 && sm.min_ptx_version() <= LAST_WITHOUT_SYNC && globals.any(|global| lacks_sync(&global.name))
+    {
+        return LAST_WITHOUT_SYNC;
+    }
+    PtxVersion::FASTEST
 }
 
 /// The back end wants a C library for `llvm.lround` and its kin, though it can round and it can convert.

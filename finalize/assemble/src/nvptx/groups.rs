@@ -48,12 +48,14 @@ pub fn divide<'u>(units: &'u [Unit<'u>], sm: Sm) -> Option<Vec<Vec<&'u Unit<'u>>
     Some(groups.into_iter().map(in_order).collect())
 }
 
-/// ptxas sizes the stack and registers of recursive and indirect calls from all the functions that it sees.
+/// ptxas sizes the stack and registers of recursive and indirect calls from all the functions that it sees. And
+/// nvdisasm cannot read the line information of groups that nvlink has joined.
 fn needs_whole_program(unit: &Unit) -> bool {
     let edges: Vec<Vec<_>> = unit.symbols.iter().map(|symbol| symbol.references().collect()).collect();
     let is_cycle = |component: &Vec<usize>| component.len() > 1 || edges[component[0]].contains(&component[0]);
     unit.has_indirect_calls
         || unit.assembly.is_some()
+        || !unit.files.is_empty()
         || unit.symbols.iter().any(|symbol| symbol.aliasee.is_some())
         || components::bottom_up(&edges).iter().any(is_cycle)
 }

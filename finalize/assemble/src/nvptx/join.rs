@@ -46,6 +46,9 @@ pub fn join(units: &[&Unit], internal: &BTreeSet<String>) -> Result<String, Erro
             writer.text.extend([".alias ", &alias.name, ", ", &aliasee.name, ";\n"]);
         }
     }
+    let mut seen = FxHashSet::default();
+    let files = units.iter().flat_map(|unit| &unit.files).filter(|&file| seen.insert(file));
+    writer.text.extend(files.flat_map(|file| [file, "\n"]));
     Ok(writer.text)
 }
 
@@ -53,7 +56,7 @@ pub fn join(units: &[&Unit], internal: &BTreeSet<String>) -> Result<String, Erro
 pub fn common_header<'u>(units: &[&'u Unit]) -> Result<&'u [String], Error> {
     let first = units.first().ok_or(Error::NoInputs)?;
     for unit in units {
-        if unit.has_debug_info {
+        if unit.has_debug_sections {
             return Err(Error::DebugInfo { unit: unit.number });
         }
         if unit.header != first.header {

@@ -1,9 +1,11 @@
 //! Joins the units' PTX into one file, and drives the CUDA tools that make cubins and fatbins of it.
 
+mod commons;
 mod error;
 mod groups;
 mod join;
 mod lexer;
+mod lines;
 mod logs;
 mod resolve;
 mod scratch;
@@ -13,13 +15,15 @@ mod unit;
 use std::collections::BTreeSet;
 
 pub use self::error::{Diagnostic, Error};
+pub use self::lines::{keep_only_lines, share_file_numbers};
 pub use self::logs::{Resources, Spills};
 pub use self::toolkit::{Cubin, CubinOptions, FatbinEntry, LinkInput, Toolkit};
 
 /// Joins the PTX that LLVM wrote for each unit into one file, using rayon's current pool.
 ///
 /// The names in `internal` were made visible only so that other units could use them, and become local again. A single
-/// unit is returned as it is, and only a single unit may have debug info.
+/// unit is returned as it is, and only a single unit may have debug sections. Units with line information
+/// must have been through [`share_file_numbers`].
 pub fn merge_ptx(units: &[&str], internal: &BTreeSet<String>) -> Result<String, Error> {
     match units {
         [only] => Ok((*only).to_owned()),

@@ -13,7 +13,7 @@ use super::lexer::Lexer;
 use super::logs::{self, Resources};
 use super::scratch::{Run, Scratch};
 use super::unit::{self, Kind, Unit};
-use super::{Diagnostic, Error, groups, join};
+use super::{Diagnostic, Error, commons, groups, join, lines};
 
 /// One digit, for [`hide_thread_count`]. A third of ptxas's work is serial, so more would gain little.
 const MAX_PTXAS_THREADS: usize = 9;
@@ -161,7 +161,9 @@ impl Toolkit {
         let parts: Vec<_> = (inputs.par_iter())
             .map(|input| Ok((input.name.to_owned(), self.relocatable_cubin(input, options, threads)?)))
             .collect();
-        self.nvlink(parts.into_iter().collect::<Result<_, Error>>()?, options.sm)
+        let mut parts = parts.into_iter().collect::<Result<Vec<_>, Error>>()?;
+        commons::resolve(&mut parts)?;
+        self.nvlink(parts, options.sm)
     }
 
     fn relocatable_cubin(&self, input: &LinkInput, options: CubinOptions, threads: usize) -> Result<Cubin, Error> {
@@ -203,13 +205,13 @@ impl Toolkit {
     }
 
     fn ptxas(&self, ptx: &str, options: CubinOptions, mode: Option<&str>, threads: usize) -> Result<Cubin, Error> {
-        let header: Vec<_> = Lexer::new(ptx).map(|token| token.text).take(10).collect();
-        let needed = header.get(1).and_then(|version| version.parse().ok());
+        // If the version cannot be read, ptxas says what is wrong with it.
+        let needed = Lexer::new(ptx).nth(1).and_then(|version| version.text.parse().ok());
         self.check(options.sm, needed.unwrap_or(self.newest_ptx))?;
 
         let mut arguments = ["input.ptx", "-o", "output", "-v", "-arch"].map(String::from).to_vec();
         arguments.push(options.sm.to_string());
-        if header.windows(2).any(|words| words == [",", "debug"]) {
+        if lines::targets_debugger(ptx) {
             arguments.push("-g".to_owned());
         } else {
             arguments.push(format!("-O{}", options.level.min(3)));

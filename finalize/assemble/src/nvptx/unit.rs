@@ -72,7 +72,9 @@ pub struct Unit<'a> {
     pub assembly: Option<&'a str>,
     pub symbols: Vec<Symbol<'a>>,
     pub by_name: FxHashMap<&'a str, usize>,
-    pub has_debug_info: bool,
+    /// The `.file` lines.
+    pub files: Vec<&'a str>,
+    pub has_debug_sections: bool,
     pub has_indirect_calls: bool,
 }
 
@@ -101,11 +103,11 @@ impl<'a> Unit<'a> {
             match first.text {
                 ".version" | ".target" | ".address_size" => self.read_header_line(first, &mut lexer)?,
                 ".file" => {
-                    self.has_debug_info = true;
+                    self.files.extend(self.text[first.start..].lines().next());
                     lexer.skip_line();
                 }
                 ".section" => {
-                    self.has_debug_info = true;
+                    self.has_debug_sections = true;
                     lexer.find(|token| token.text == "}");
                 }
                 ".alias" => self.read_alias(first, &mut lexer)?,
@@ -208,7 +210,9 @@ impl<'a> Unit<'a> {
             if token.is_name()
                 && let Some(&mentioned) = self.by_name.get(token.text)
             {
-                let starts_statement = matches!(previous, ";" | "{" | "}" | ":") || previous.starts_with('%');
+                // A register is a guard, and a number is the end of a `.loc`.
+                let starts_statement = matches!(previous, ";" | "{" | "}" | ":")
+                    || previous.starts_with(|first: char| first == '%' || first.is_ascii_digit());
                 let is_opcode = symbol.has_body && starts_statement && PLAIN_OPCODES.contains(&token.text);
                 let is_operator = !symbol.has_body && self.text[token.start..].starts_with("generic(");
                 mentions.extend((!is_opcode && !is_operator).then_some((token.start, mentioned)));

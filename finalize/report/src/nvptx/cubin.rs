@@ -1,6 +1,7 @@
 //! Cubins. NVIDIA does not document the `.nv.*` sections; the tests hold them against what `ptxas -v` prints.
 
 use goblin::elf::header::{EI_ABIVERSION, EM_CUDA, ET_REL};
+use goblin::elf::section_header::SHN_COMMON;
 use goblin::elf::sym::{STB_WEAK, STT_FUNC, STT_OBJECT};
 use offload_targets::nvptx::{Sm, Usage, WARP_SIZE};
 use rustc_hash::FxHashMap;
@@ -119,6 +120,12 @@ pub(super) fn symbols(bytes: &[u8]) -> Result<NvptxSymbols, Error> {
         let list = match () {
             _ if symbol.is_import() => &mut found.undefined,
             _ if !symbol.is_export() => continue,
+            _ if symbol.entry.st_shndx == SHN_COMMON as usize => {
+                let too_much = |_| Format::Cubin.malformed(format!("`{}` is aligned too much", symbol.name));
+                let alignment = symbol.entry.st_value.try_into().map_err(too_much)?;
+                found.common.push((symbol.name.to_owned(), symbol.entry.st_size, alignment));
+                continue;
+            }
             _ if symbol.entry.st_bind() == STB_WEAK => &mut found.weak,
             _ => &mut found.strong,
         };

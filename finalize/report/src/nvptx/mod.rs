@@ -2,11 +2,15 @@
 
 mod call_graph;
 mod cubin;
+mod features;
 mod ptx;
 mod tokens;
+mod validate;
 
 pub(crate) use cubin::read_cubin;
 pub(crate) use ptx::read_ptx;
+pub use validate::lowest_ptx_version;
+pub(crate) use validate::validate;
 
 use crate::{Argument, Error, Format};
 
@@ -17,6 +21,8 @@ pub struct NvptxSymbols {
     pub target: String,
     pub strong: Vec<String>,
     pub weak: Vec<String>,
+    /// Each with its size and its alignment.
+    pub common: Vec<(String, u64, u32)>,
     pub undefined: Vec<String>,
 }
 

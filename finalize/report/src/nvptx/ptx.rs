@@ -21,7 +21,13 @@ pub(super) fn symbols(bytes: &[u8]) -> Result<NvptxSymbols, String> {
     for symbol in module.symbols.iter().filter(|symbol| symbol.class != Class::Shared || symbol.size > 0) {
         let list = match symbol.linkage {
             b".extern" => &mut found.undefined,
-            b".weak" | b".common" if symbol.defined => &mut found.weak,
+            b".common" => {
+                let alignment =
+                    symbol.alignment.try_into().map_err(|_| format!("`{}` is aligned too much", symbol.name))?;
+                found.common.push((symbol.name.to_owned(), symbol.size, alignment));
+                continue;
+            }
+            b".weak" if symbol.defined => &mut found.weak,
             b".visible" if symbol.defined => &mut found.strong,
             _ => continue,
         };

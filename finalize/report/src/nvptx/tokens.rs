@@ -24,6 +24,10 @@ impl<'a> Tokens<'a> {
         number.ok().inspect(|_| _ = self.next())
     }
 
+    pub fn skip_line(&mut self) {
+        self.0 = &self.0[self.0.iter().take_while(|&&byte| byte != b'\n').count()..];
+    }
+
     /// Takes a list in parentheses, if one is next.
     pub fn skip_parentheses(&mut self) {
         if self.take_if(b"(") {

@@ -6,6 +6,7 @@ mod nvptx;
 mod rendering;
 #[path = "../../../../linker/containers/tests/tools/mod.rs"]
 mod tools;
+mod validity;
 
 use offload_report::{Detail, ImageReport, KernelReport, Policy, check, diff, read, table};
 use offload_targets::Target;

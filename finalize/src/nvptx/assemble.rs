@@ -1,0 +1,120 @@
+//! Makes PTX or a cubin of the units and the compiled objects.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use offload_assemble::nvptx::{self as ptx, CubinOptions, LinkInput};
+use offload_containers::Kind;
+use offload_linker::{Error, ErrorKind, Object, Result};
+use offload_targets::demangle;
+use offload_targets::nvptx::PtxVersion;
+
+use super::tools::tool_error;
+use super::{Nvptx, debug};
+use crate::backend::{Backend, Parts};
+use crate::{Finalizer, Format, Image};
+
+/// What messages call the units' PTX.
+const OWN_CODE: &str = "the linked bitcode";
+
+pub(super) fn image(finalizer: &Finalizer, parts: &Parts, image: &mut Image) -> Result<()> {
+    let (sm, objects) = (super::sm(image.target)?, &parts.linked.objects);
+    if let Some(object) = objects.first().filter(|_| image.format == Format::Ptx) {
+        return Err(Error::input(&object.name, "this is compiled already, so the output must be a cubin or a fatbin"));
+    }
+    let version = parts.units.iter().map(|unit| PtxVersion(unit.ptx_version)).max().unwrap_or(sm.min_ptx_version());
+    let mut units: Vec<_> = parts.units.iter().map(|unit| with_version(&unit.code, version)).collect();
+    if units.len() > 1 {
+        ptx::share_file_numbers(&mut units);
+    }
+    let units: Vec<_> = units.iter().map(String::as_str).collect();
+    let internal: BTreeSet<_> = parts.units.iter().flat_map(|unit| unit.internal.iter().cloned()).collect();
+    let merged = || ptx::merge_ptx(&units, &internal).map_err(tool_error);
+    if objects.is_empty() && !units.is_empty() && parts.linked.modules.iter().any(|source| source.summary.has_assembly)
+    {
+        check_defined(parts, &merged()?)?;
+    }
+    if image.format == Format::Ptx {
+        image.data = merged()?.into_bytes();
+        image.warnings.extend(finalizer.cuda().complaint_about(sm, version));
+        return Ok(());
+    }
+
+    let (toolkit, options) = (finalizer.cuda().toolkit()?, CubinOptions { sm, level: parts.linked.settings.level });
+    toolkit.check(sm, version).map_err(tool_error)?;
+    let cubin = if objects.is_empty() {
+        toolkit.cubin(&units, &internal, options)
+    } else {
+        let own = if units.is_empty() { None } else { Some(restore_commons(&merged()?, objects)?) };
+        let contents: Vec<_> = objects.iter().map(|object| content(parts, object)).collect();
+        let mut inputs = Vec::from_iter(own.iter().map(|text| LinkInput { name: OWN_CODE, bytes: text.as_bytes() }));
+        inputs.extend(objects.iter().zip(&contents).map(|(object, bytes)| LinkInput { name: &object.name, bytes }));
+        toolkit.link(&inputs, options)
+    };
+    let cubin = cubin.map_err(tool_error)?;
+    image.warnings.extend(cubin.warnings.iter().map(ToString::to_string));
+    image.data = cubin.bytes;
+    Ok(())
+}
+
+/// A unit's PTX with another `.version`, which is no older than its own.
+fn with_version(code: &[u8], version: PtxVersion) -> String {
+    let mut text = String::from_utf8_lossy(code).into_owned();
+    if let Some(start) = text.find(".version ")
+        && let Some(length) = text[start..].find('\n')
+    {
+        text.replace_range(start..start + length, &format!(".version {version}"));
+    }
+    text
+}
+
+/// The bitcode only declares a common variable that an object has won, and a cubin keeps no alignment for a declaration.
+/// So this makes it common again.
+fn restore_commons(own: &str, objects: &[Object]) -> Result<String> {
+    let mut commons = BTreeSet::new();
+    for object in objects {
+        commons.extend(super::read_object(object)?.common.into_iter().map(|(name, ..)| name));
+    }
+    let mut text = String::with_capacity(own.len());
+    for line in own.split_inclusive('\n') {
+        // Such as `.extern .global .align 4 .b8 name[40];`
+        let name = line.split(['[', ';']).next().and_then(|start| start.rsplit(' ').next());
+        match line.strip_prefix(".extern .global ") {
+            Some(rest) if name.is_some_and(|name| commons.contains(name)) => {
+                text.push_str(".common .global ");
+                text.push_str(&rest.replace("[]", "[1]"));
+            }
+            _ => text.push_str(line),
+        }
+    }
+    Ok(text)
+}
+
+/// An object's bytes. The debug info of a PTX input is treated as that of bitcode.
+fn content<'o>(parts: &Parts, object: &'o Object) -> Cow<'o, [u8]> {
+    if object.kind == Kind::Ptx
+        && !debug::is_for_debugger(parts.linked, parts.job)
+        && let Ok(text) = str::from_utf8(&object.bytes)
+    {
+        return ptx::keep_only_lines(text).into_bytes().into();
+    }
+    Cow::Borrowed(&object.bytes)
+}
+
+/// Units leave a symbol undefined if module-level assembly might define it. Only the whole PTX shows whether it does.
+fn check_defined(parts: &Parts, merged: &str) -> Result<()> {
+    if parts.job.options.allow_undefined {
+        return Ok(());
+    }
+    let symbols = offload_report::nvptx_symbols(merged.as_bytes()).map_err(|error| Error::input(OWN_CODE, error))?;
+    let is_missing = |name: &&String| !Nvptx.is_supplied(parts.linked, name) && !parts.job.imports.contains(*name);
+    let complaint = |name: &String| {
+        let mut message = format!("undefined symbol: {}", demangle(name));
+        if let Some(symbol) = parts.linked.symbols.iter().find(|symbol| *symbol.info().name == **name) {
+            message.push_str(&format!("\n  declared in {}", symbol.source.name));
+        }
+        Err::<(), _>(ErrorKind::Undefined.error(message))
+    };
+    Error::gather(symbols.undefined.iter().filter(is_missing).map(complaint))?;
+    Ok(())
+}
