@@ -34,6 +34,7 @@ mod source;
 mod summary;
 mod upgrade;
 mod vendor;
+mod virtual_calls;
 mod workspace;
 
 pub use assembly::AssemblyEffects;

@@ -3,7 +3,7 @@
 use offload_llvm::{Attribute, Function, Machine, Module};
 
 use crate::numerics::{DENORMAL, DENORMAL_F32};
-use crate::{Linked, Numerics, Options, Symbol, math, vendor};
+use crate::{Linked, Numerics, Options, Symbol, math, vendor, virtual_calls};
 
 const FEATURES: &str = "target-features";
 
@@ -84,6 +84,7 @@ impl<'a> Upgrade<'a> {
     pub fn finish(&self) {
         math::expand_powers(self.module);
         math::expand_modf(self.module);
+        virtual_calls::lower_checked_loads(self.module);
         // A declaration does not know its definition's convention, and LLVM takes a call in another for unreachable.
         for callee in self.module.definitions().filter(|function| !function.is_kernel()) {
             callee.call_sites().into_iter().for_each(|call| call.set_convention(callee.convention()));
