@@ -21,7 +21,7 @@ pub(crate) struct Ledger(Mutex<BTreeMap<Target, Book>>);
 struct Book {
     /// The variables that the holders hold.
     held: BTreeSet<String>,
-    /// Images with variables that the caller has been given.
+    /// Images that the caller has been given, and must load only once: they have variables, or addresses that matter.
     holders: Shelf,
     /// Images that the caller may yet ask for.
     prepared: Shelf,
@@ -96,7 +96,7 @@ impl Book {
         if !taken.is_empty() {
             return self.holder(request).ok_or(taken);
         }
-        if !image.state.is_empty() {
+        if !image.state.is_empty() || image.shares_addresses {
             self.held.extend(image.state.iter().cloned());
             self.holders.add(request.options, image.clone());
         }

@@ -82,6 +82,24 @@ def test_undefined_symbols_follow_lld_s_flags() -> None:
     assert run(LLVM / "llvm-nm", "-Duj", "a.out").stdout.split() == ["v"]
 
 
+@pytest.mark.parametrize("visibility", ["", "hidden", "protected"])
+@pytest.mark.parametrize("form", ["bitcode", "object"])
+def test_only_a_symbol_of_default_visibility_is_left_to_the_loader(visibility: str, form: str) -> None:
+    source = f"""target triple = "amdgcn-amd-amdhsa"
+    @elsewhere = external {visibility} addrspace(1) global i32
+    @pointer = addrspace(1) global ptr addrspace(1) @elsewhere
+    define amdgpu_kernel void @k(ptr addrspace(1) %p) {{
+      store ptr addrspace(1) @pointer, ptr addrspace(1) %p
+      ret void
+    }}"""
+    tool = ["opt"] if form == "bitcode" else ["llc", "-mcpu=gfx942", "-filetype=obj"]
+    run(LLVM / tool[0], *tool[1:], "-o", "input", input=source)
+    flags = ["-shared", "-plugin-opt=mcpu=gfx942", "input", "-o", "out"]
+    theirs, ours = (run(linker, *flags, status=None) for linker in (LLVM / "ld.lld", BUILD / "offload-ld"))
+    assert ours.returncode == theirs.returncode == bool(visibility)
+    assert ("undefined symbol: elsewhere" in ours.stderr) == bool(visibility)
+
+
 def test_debug_info_and_temporaries() -> None:
     source = opencl(KERNEL, "gfx942", "-g")
     run(LD, source, "-save-temps", "-o", "kept")

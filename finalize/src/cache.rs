@@ -48,7 +48,7 @@ pub struct CacheStats {
     pub capacity: u64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Key(blake3::Hash);
 
 pub(crate) enum Lookup<'c, T> {

@@ -81,6 +81,7 @@ impl Finalizer {
 
     fn run_phases(&self, program: &Program, job: &Job) -> Result<Image> {
         let (backend, format) = (backend::of(job.target), job.format.checked_for(job.target)?);
+        let keyed_cache = self.image_cache(program).map(|cache| (cache, self.image_key(program, job)));
         let linked = job.timed("resolve", || program.resolve(job.target, job.options, &self.toolbox))?;
         bind::check(&linked, job.options)?;
         let (selection, compiled) = self.split_and_compile(&linked, job)?;
@@ -93,8 +94,12 @@ impl Finalizer {
         } else {
             image.data = compiled.into_iter().flat_map(|unit| unit.code).collect();
         }
-        if let Some(cache) = self.image_cache(program).filter(|_| !linked.assembly.reads_files) {
-            job.timed("store", || cache.put(&self.image_key(program, job), &image));
+        // If a library or a tool was replaced meanwhile, the image belongs under neither key.
+        if let Some((cache, key)) = keyed_cache
+            && !linked.assembly.reads_files
+            && key == self.image_key(program, job)
+        {
+            job.timed("store", || cache.put(&key, &image));
         }
         Ok(image)
     }

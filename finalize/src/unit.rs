@@ -1,9 +1,9 @@
 //! Compiles one unit, or fetches it from the cache.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use offload_linker::{Error, ErrorKind, Linked, Result, Workspace};
+use offload_linker::{Definition, Error, ErrorKind, Linked, Result, Symbol, Workspace};
 use offload_llvm::{Function, Global, Module, crash};
 use offload_targets::amdgpu::HiddenArg;
 use rayon::prelude::*;
@@ -173,8 +173,8 @@ impl Compiler<'_> {
     fn key(&self, unit: &Unit, module: &Module) -> Key {
         let options = self.job.options;
         let format = Some(self.job.format).filter(|format| !format.is_loadable());
-        let answers = (&options.spec_constants, &options.reflect, options.ptx_version);
-        let undefined = (self.tolerates_undefined(), self.job.imports, self.linked.objects.is_empty());
+        let answers = (&options.spec_constants, &options.reflect, options.ptx_version, options.device_debug);
+        let undefined = (self.tolerated_symbols(unit), self.job.imports, self.linked.objects.is_empty());
         Key::new(
             "unit",
             &(&self.linked.settings, unit.depth, format, answers, undefined, unit.is_detached, self.callees),
@@ -202,7 +202,7 @@ impl Compiler<'_> {
                 return Ok(compiled);
             }
         }
-        self.check_defined(module)?;
+        self.check_defined(module, &self.tolerated_symbols(unit))?;
         self.refuse_frame_walks(module)?;
         compiled.calls_left = calls_left::find(module, settings.level);
         self.backend.inspect(self, module, workspace, &mut compiled)?;
@@ -225,12 +225,23 @@ impl Compiler<'_> {
         folder.finish()
     }
 
-    /// Assembly may define symbols that no symbol table lists; what is undefined is then found on joining the units.
-    fn tolerates_undefined(&self) -> bool {
-        self.job.options.allow_undefined || self.linked.assembly.defines
+    /// The names of a unit's undefined symbols that are no error, or not yet.
+    fn tolerated_symbols<'u>(&self, unit: &'u Unit) -> BTreeSet<&'u str> {
+        let (options, linked) = (self.job.options, self.linked);
+        let is_tolerated = |symbol: &Symbol| {
+            let is_left_to_loader = options.allow_undefined && !(options.obey_visibility && symbol.must_be_in_image);
+            // Assembly may define symbols that no symbol table lists. What is undefined then shows on joining the units.
+            symbol.definition == Definition::Missing && (is_left_to_loader || linked.assembly.defines)
+        };
+        unit.plan
+            .items
+            .iter()
+            .filter(|item| is_tolerated(&linked.symbols[item.symbol]))
+            .map(|item| &*item.name)
+            .collect()
     }
 
-    fn check_defined(&self, module: &Module) -> Result<(), Failure> {
+    fn check_defined(&self, module: &Module, tolerated: &BTreeSet<&str>) -> Result<(), Failure> {
         let globals = module.functions().map(|it| *it).chain(module.variables().map(|it| *it));
         let is_open = |it: &Global| it.is_declaration() && it.has_default_visibility() && it.is_used();
         let complaint = |global: Global| {
@@ -241,7 +252,7 @@ impl Compiler<'_> {
                     format!("{name} is not an intrinsic of LLVM {}", offload_llvm::VERSION)
                 }
                 _ if self.backend.is_supplied(self.linked, &name) || self.job.imports.contains(&*name) => return None,
-                _ if self.tolerates_undefined() => return None,
+                _ if tolerated.contains(&*name) => return None,
                 _ => format!("undefined symbol: {}", offload_targets::demangle(&name)),
             };
             Some((name.into_owned(), message))

@@ -21,6 +21,8 @@ pub struct Options {
     pub required: Vec<String>,
     /// Leave undefined symbols to the loader.
     pub allow_undefined: bool,
+    /// Refuse even so those that a declaration makes hidden or protected, as lld does.
+    pub obey_visibility: bool,
     /// Leave out debug info.
     pub strip_debug: bool,
     /// AMD: 32 or 64. Left out: what the inputs say, or else the processor's default.

@@ -177,7 +177,7 @@ fn read(members: &[&Member], options: &Options, toolbox: &Toolbox) -> Result<Vec
     let read = |member: &&Member| {
         let candidate = match &member.content {
             Content::Module(module) => Candidate::Module(module.read(&toolbox.workspaces, &options.spec_constants)?),
-            Content::Object(object) => Candidate::Object(object.clone(), (toolbox.read_object)(object)?),
+            Content::Object(object) => Candidate::Object(object.clone(), (toolbox.read_object)(object)?.into()),
             Content::Choice { name, .. } => {
                 return Err(ErrorKind::Internal.error(format!("{name}: no entry was chosen")));
             }

@@ -11,7 +11,7 @@ use crate::{Error, GlobalKind, Object, ObjectSymbols, Result, Source};
 /// A module or an object that could take part.
 pub(crate) enum Candidate {
     Module(Arc<Source>),
-    Object(Object, ObjectSymbols),
+    Object(Object, Box<ObjectSymbols>),
 }
 
 /// The definition that a name stands for.
@@ -248,7 +248,7 @@ impl Resolution {
     /// The compiled objects that take part.
     pub fn objects(&self) -> impl Iterator<Item = (&Object, &ObjectSymbols)> {
         self.included.iter().filter_map(|&index| match &self.candidates[index] {
-            Candidate::Object(object, symbols) => Some((object, symbols)),
+            Candidate::Object(object, symbols) => Some((object, &**symbols)),
             Candidate::Module(_) => None,
         })
     }

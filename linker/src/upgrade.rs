@@ -84,7 +84,7 @@ impl<'a> Upgrade<'a> {
     pub fn finish(&self) {
         math::expand_powers(self.module);
         math::expand_modf(self.module);
-        virtual_calls::lower_checked_loads(self.module);
+        virtual_calls::lower_type_checks(self.module);
         // A declaration does not know its definition's convention, and LLVM takes a call in another for unreachable.
         for callee in self.module.definitions().filter(|function| !function.is_kernel()) {
             callee.call_sites().into_iter().for_each(|call| call.set_convention(callee.convention()));

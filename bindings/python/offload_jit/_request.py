@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     exports: list[str]
     required: list[str]
     allow_undefined: bool
+    obey_visibility: bool
     strip_debug: bool
     wave_size: int
     code_object_version: int

@@ -122,6 +122,7 @@ impl Command {
         Ok(Options {
             level: self.level.or(options.level),
             allow_undefined: self.allow_undefined.unwrap_or(options.allow_undefined),
+            obey_visibility: true,
             strip_debug: self.strip_debug || options.strip_debug,
             device_debug: self.device_debug || options.device_debug,
             code_object_version: self.code_object_version.or(options.code_object_version),
