@@ -46,7 +46,7 @@ class _Workers:
         else:
             self.by_thread.pop(thread).communicate()
             found = _findings_of_crash(seed, log.read_text(errors="replace") or f"status {worker.returncode}")
-        if self.keep and (found.differences or found.no_verdict):
+        if self.keep and (found.differences or found.no_verdict or found.lose_occupancy):
             shutil.copytree(folder, self.keep / str(seed), dirs_exist_ok=True)
         shutil.rmtree(folder)
         return found
@@ -77,7 +77,9 @@ def main() -> int:
     parser.add_argument("first", type=int)
     parser.add_argument("last", type=int)
     parser.add_argument("--jobs", type=int, default=1, help="how many seeds to try at once")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="where to keep the files of each seed that differs")
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="where to keep the files of each seed that is reported"
+    )
     options, results = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         workers = _Workers(Path(scratch), options.keep)

@@ -61,7 +61,7 @@ def compare(links: Links, found: Findings) -> None:
     _compare_variables(program, ours, stock, found)
     if not program.requested:
         _compare_sections(program, ours, stock, found)
-    for name in sorted(ours.code.kernels.keys() & stock.code.kernels.keys()):
+    for name in (it.name for it in program.kernels if it.name in ours.code.kernels):
         _compare_kernel(program, ours.code.kernels[name], stock.code.kernels[name], found)
     values.compare(program, lambda: ours, lambda: stock, ours.sizes.keys() & stock.sizes.keys(), found)
 
