@@ -144,15 +144,19 @@ class _Generator:
             variable.comdat = self.random.choice(groups).comdat
         self._add_rivals(self._add(variable), may_be_copied=variable.is_constant)
         if variable.is_constant and self._chance(0.8, Feature.ADDRESSES):
-            home = self.random.choice([variable.home, self._file()])
-            twin = Variable(name=self._name("twin"), home=home, is_constant=True, space=variable.space)
-            twin.bits, twin.count, twin.numbers = variable.bits, variable.count, variable.numbers
-            twin.alignment = variable.alignment
-            self._add(self._linked(twin, self.random.choice([_LINKAGES, [variable.linkage] * 4])))
-            # Through a table, code in other files can compare the two even if they are local.
-            table = Variable(name=self._name("table"), home=home, is_constant=True, bits=64)
-            if twin.space == GLOBAL and self.program.may_use(table, variable):
-                self._fill(table, [variable, twin])
+            self._add_twin(variable)
+
+    def _add_twin(self, variable: Variable) -> None:
+        """Another constant with the same bytes."""
+        home = self.random.choice([variable.home, self._file()])
+        twin = Variable(name=self._name("twin"), home=home, is_constant=True, space=variable.space)
+        twin.bits, twin.count, twin.numbers = variable.bits, variable.count, variable.numbers
+        twin.alignment = variable.alignment
+        self._add(self._linked(twin, self.random.choice([_LINKAGES, [variable.linkage] * 4])))
+        # Through a table, code in other files can compare the two even if they are local.
+        table = Variable(name=self._name("table"), home=home, is_constant=True, bits=64)
+        if twin.space == GLOBAL and self.program.may_use(table, variable):
+            self._fill(table, [variable, twin])
 
     def _add_shared(self) -> None:
         variable = self._shaped("tile")

@@ -172,7 +172,8 @@ class _Speller:
             self._prototype(function, "%x"),
             function.unnamed_addr,
         ]
-        words += ["<in code>", function.attributes, "nounwind"]
+        # LLVM would inline even a definition that is going to lose.
+        words += ["<in code>", "" if self.file in function.losers else function.attributes, "nounwind"]
         words += [f'"target-cpu"="{self.plan.arch}"'] * (self.dialect != GENERIC)
         words += ['"denormal-fp-math-f32"="preserve-sign,preserve-sign"'] * self.file.flushes_denormals
         words += self._placement(function, linkage)
