@@ -415,7 +415,7 @@ def run_with_library(script: str) -> None:
 
 
 def test_image_that_starts_while_the_toolkit_opens(tmp_path: Path) -> None:
-    """The thread that opens the toolkit must not take up the second image while it waits: that needs the toolkit too."""
+    """The thread that opens the toolkit must not take up the second image, which would wait for the toolkit."""
     toolkit, source = slow_toolkit(tmp_path / "cuda"), ir(tmp_path / "a.ll", kernel(""))
     run_with_library(f"""
 import concurrent.futures, os, time, offload_jit

@@ -68,7 +68,9 @@ def test_debug_info_leaves_the_code_optimised(kind: str, tmp_path: Path) -> None
     assert machine_code(out) == plain
     assert '"/src/k.c", line 7' in tool("nvdisasm", "--print-line-info", out)
 
-    assert ".target sm_80\n" in ptx(tmp_path, "sm_80", source)
+    text = ptx(tmp_path, "sm_80", source)
+    assert ".target sm_80\n" in text
+    assert "$L__tmp" not in text
     tool("ptxas", "-arch=sm_80", "-lineinfo", tmp_path / "out.ptx", "-o", tmp_path / "theirs.cubin")
     assert machine_code(tmp_path / "theirs.cubin") == plain
 
@@ -134,7 +136,12 @@ TABLE = (
 SHORTS = (
     "%a = load volatile <2 x i16>, ptr %p\n%b = load volatile <2 x i16>, ptr %p\n%c = {}\nstore <2 x i16> %c, ptr %p"
 )
-DIE = "define internal void @die(ptr %p) noreturn noinline {\nstore i32 1, ptr %p\ncall void @llvm.trap()\nunreachable\n}\n"
+DIE = """define internal void @die(ptr %p) noreturn noinline {
+  store i32 1, ptr %p
+  call void @llvm.trap()
+  unreachable
+}
+"""
 SCALARS = "".join(
     f"%p{i} = getelementptr i64, ptr %p, i32 {i}\nstore i64 {i}, ptr %p{i}, align {8 if i else 32}\n" for i in range(4)
 )
@@ -344,3 +351,30 @@ def test_block_size_stays_out_of_what_other_kernels_can_call(tmp_path: Path) -> 
     bodies = dict(re.findall(r" (\w+)\(\)\n\{\n(.*?)^\}", text, re.M | re.S))
     assert {name for name, body in bodies.items() if "%ntid.x" in body} == {"inner", "taken"}
     assert ", 96;" in bodies["own"]
+
+
+# Names in inline assembly
+
+
+def test_what_assembly_names_survives_merging_and_groups(tmp_path: Path) -> None:
+    head = """@count = internal addrspace(1) global i32 5
+        define internal i32 @seven() { ret i32 7 }
+        @llvm.used = appending global [2 x ptr] [ptr addrspacecast (ptr addrspace(1) @count to ptr), ptr @seven]
+    """
+    add = "{ .param .b32 r; call.uni (r), seven, (); ld.param.b32 $0, [r]; atom.global.add.u32 $0, [count], $0; }"
+    named = re.sub(
+        r"store i32 %v150, ptr %p",
+        lambda store: f'{store[0]}\n%old = call i32 asm sideeffect "{add}", "=r"()\nstore volatile i32 %old, ptr %p',
+        many_kernels(4, 150, ties=False).replace("@k", "@named"),
+    )
+    inputs = [ir(tmp_path / "a.ll", head + named), ir(tmp_path / "b.ll", many_kernels(24, 150, ties=False))]
+    ptx(tmp_path, "sm_80", "--save-temps", *inputs)
+    assert len(list(tmp_path.glob("*.linked.ll"))) > 2
+    code, out = load(tmp_path / "out.ptx"), np.zeros(1, np.int32)
+    for number in range(4):
+        code.run(f"named{number}", args=[out, np.int32(0)], grid=1, block=1)
+        assert out[0] == 5 + 7 * number
+
+    cubin = link(tmp_path / "out.cubin", "--arch", "sm_80", *inputs)
+    assert len(report(cubin)["kernels"]) == 28
+    assert len(re.findall(r" count$", run(LLVM / "llvm-readelf", "--symbols", cubin).stdout, re.M)) == 1

@@ -33,12 +33,12 @@ pub(super) fn sample(call: Call) -> Option<String> {
 
 /// The lowest version in which a [`sample`] compiles, if any.
 pub(super) fn lowest_version(sample: String, sm: Sm, level: u8, workspace: &mut Workspace) -> Option<PtxVersion> {
-    type Answers = FxHashMap<(String, Sm), Option<PtxVersion>>;
+    type Answers = FxHashMap<(String, Sm), PtxVersion>;
     static ANSWERS: Mutex<Answers> = Mutex::new(Answers::with_hasher(FxBuildHasher));
     // Nobody waits for the lock, since a fork can leave it held for ever.
     let key = (sample, sm);
     if let Some(known) = ANSWERS.try_lock().ok().and_then(|answers| answers.get(&key).copied()) {
-        return known;
+        return Some(known);
     }
     let mut compiles = |version| {
         let machine = machine(workspace, sm, version, level);
@@ -52,6 +52,9 @@ pub(super) fn lowest_version(sample: String, sm: Sm, level: u8, workspace: &mut 
         true => Some(sm.min_ptx_version()),
         false => newer.get(newer.partition_point(|&version| !compiles(version))).copied(),
     };
-    ANSWERS.try_lock().iter_mut().for_each(|answers| _ = answers.insert(key.clone(), lowest));
+    // A failure is not remembered: its cause may pass, and if not, code generation is about to report it.
+    if let (Some(lowest), Ok(mut answers)) = (lowest, ANSWERS.try_lock()) {
+        answers.insert(key, lowest);
+    }
     lowest
 }

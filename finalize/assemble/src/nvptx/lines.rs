@@ -3,28 +3,40 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lexer::Lexer;
 
 /// `.loc` can name an inlined function by a label in this section.
 const STRINGS: &str = ".debug_str";
+/// The labels that bound a scope of the source start so. Even when unused, they can cost an instruction.
+const SCOPE_LABEL: &str = "$L__tmp";
 
 /// Whether the `.target` says `debug`, for which ptxas insists on unoptimised code.
 pub fn targets_debugger(ptx: &str) -> bool {
     debug_option(ptx).is_some()
 }
 
-/// The PTX without the `debug` of its `.target`, and without the sections that only a debugger reads.
+/// The PTX without the `debug` of its `.target`, and without the sections and labels that only a debugger reads.
 pub fn keep_only_lines(ptx: &str) -> String {
     let mut dropped = Vec::from_iter(debug_option(ptx));
+    let (mut labels, mut mentioned) = (Vec::new(), FxHashSet::default());
     let mut lexer = Lexer::new(ptx);
-    while let Some(directive) = lexer.find(|token| token.text == ".section") {
-        let is_for_debugger = lexer.next().is_some_and(|name| name.text != STRINGS);
-        if let Some(last) = lexer.find(|token| token.text == "}").filter(|_| is_for_debugger) {
-            dropped.push(directive.start..last.end());
+    while let Some(token) = lexer.next() {
+        if token.text == ".section" && lexer.next().is_some_and(|name| name.text != STRINGS) {
+            dropped.extend(lexer.find(|token| token.text == "}").map(|last| token.start..last.end()));
+        } else if token.text.starts_with(SCOPE_LABEL) {
+            if ptx[token.end()..].starts_with(':') {
+                labels.push(token);
+            } else {
+                mentioned.insert(token.text);
+            }
         }
     }
+    labels.retain(|label| !mentioned.contains(label.text));
+    dropped.extend(labels.iter().map(|label| label.start..label.end() + 1));
+    dropped.sort_by_key(|range| range.start);
+
     let (mut text, mut copied) = (String::with_capacity(ptx.len()), 0);
     for range in dropped {
         text.push_str(&ptx[copied..range.start]);
