@@ -42,6 +42,11 @@ pub(crate) trait Backend: Sync {
         false
     }
 
+    /// The newest version of code that the tools after `emit` take, where that decides what it writes.
+    fn tool_limit(&self, _compiler: &Compiler) -> Result<Option<u32>> {
+        Ok(None)
+    }
+
     /// Whether the loader, or a later step, supplies a symbol.
     fn is_supplied(&self, linked: &Linked, name: &str) -> bool;
 
@@ -93,7 +98,10 @@ pub(crate) trait Backend: Sync {
         kernels.sort_unstable();
         kernels.dedup();
         self.read_back(image, &kernels.iter().map(String::as_str).collect::<Vec<_>>()).map_err(|error| {
-            ErrorKind::Internal.error(format!("the image failed its check and was not written: {error}"))
+            // Inline assembly, or a version that was asked for, can make PTX invalid through no fault of ours.
+            let is_invalid_ptx = matches!(error, offload_report::Error::InvalidPtx { .. });
+            let kind = if is_invalid_ptx { ErrorKind::Unsupported } else { ErrorKind::Internal };
+            kind.error(format!("the image failed its check and was not written: {error}"))
         })
     }
 }

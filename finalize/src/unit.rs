@@ -143,8 +143,9 @@ impl Compiler<'_> {
             let (module, _) = self.extract(unit, &mut workspace)?;
             let is_cacheable = self.job.temporaries.is_none() && !self.linked.assembly.reads_files;
             let cache = self.finalizer.cache.as_ref().filter(|_| is_cacheable);
+            let tool_limit = self.backend.tool_limit(self)?;
             let is_patient = || wait && !self.job.observer.is_cancelled();
-            let claim = match cache.map(|cache| cache.get_or_claim(&self.key(unit, &module), is_patient)) {
+            let claim = match cache.map(|cache| cache.get_or_claim(&self.key(unit, &module, tool_limit), is_patient)) {
                 Some(Lookup::Hit(compiled)) => return Ok(Some((compiled, None))),
                 Some(Lookup::Busy) if !wait => return Ok(None),
                 Some(Lookup::Claimed(claim)) => Some(claim),
@@ -170,10 +171,11 @@ impl Compiler<'_> {
     }
 
     /// Covers the unit's IR, library code and bound values included, and whatever else [`Self::compile`] reads.
-    fn key(&self, unit: &Unit, module: &Module) -> Key {
+    fn key(&self, unit: &Unit, module: &Module, tool_limit: Option<u32>) -> Key {
         let options = self.job.options;
         let format = Some(self.job.format).filter(|format| !format.is_loadable());
-        let answers = (&options.spec_constants, &options.reflect, options.ptx_version, options.device_debug);
+        let answers =
+            (&options.spec_constants, &options.reflect, options.ptx_version, options.device_debug, tool_limit);
         let undefined = (self.tolerated_symbols(unit), self.job.imports, self.linked.objects.is_empty());
         Key::new(
             "unit",

@@ -45,6 +45,8 @@ pub struct Summary {
     /// What its user should know each time that it is linked.
     pub warnings: Vec<String>,
     pub(crate) printf_formats: Vec<String>,
+    /// The names of the intrinsics that it declares.
+    pub(crate) intrinsics: Vec<String>,
     /// What the module flag `nvvm-reflect-ftz` says.
     pub(crate) reflect_ftz: Option<bool>,
     /// The major version of the clang that wrote it.
@@ -253,6 +255,7 @@ impl Summary {
             has_printf_formats: !printf_formats.is_empty(),
             warnings: text_flag(WARNINGS).unwrap_or_default().lines().map(str::to_owned).collect(),
             printf_formats,
+            intrinsics: module.functions().filter(|it| it.is_intrinsic()).map(|it| it.name().into()).collect(),
             reflect_ftz: number_flag("nvvm-reflect-ftz").map(|value| value != 0),
             clang: clang.or(is_generic.then_some(22)),
             compiler_flags: compiler_flags(module, needs_lift),

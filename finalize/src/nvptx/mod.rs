@@ -9,7 +9,7 @@ mod names;
 mod probe;
 mod reflect;
 mod tools;
-pub(crate) mod version;
+mod version;
 mod wide_conversions;
 
 use std::borrow::Cow;
@@ -57,6 +57,10 @@ impl Backend for Nvptx {
     /// Debug sections in PTX refer to labels of their own module.
     fn must_stay_whole(&self, linked: &Linked, job: &Job) -> bool {
         debug::is_for_debugger(linked, job) && linked.modules.iter().any(|source| source.summary.has_debug_info)
+    }
+
+    fn tool_limit(&self, compiler: &Compiler) -> Result<Option<u32>> {
+        Ok(Some(version::version_limit(compiler)?.0))
     }
 
     fn is_supplied(&self, _linked: &Linked, name: &str) -> bool {

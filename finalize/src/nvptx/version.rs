@@ -92,7 +92,7 @@ pub(super) fn choose(compiler: &Compiler, module: &Module, workspace: &mut Works
 }
 
 /// The newest version that a unit may take for speed alone.
-pub(crate) fn version_limit(compiler: &Compiler) -> Result<PtxVersion> {
+pub(super) fn version_limit(compiler: &Compiler) -> Result<PtxVersion> {
     let limit = compiler.linked.settings.ptx_version().unwrap_or(PtxVersion::FASTEST);
     match compiler.job.format {
         Format::Cubin => Ok(compiler.finalizer.cuda().toolkit()?.newest_ptx().min(limit)),

@@ -139,9 +139,8 @@ fn fastest_version(sm: Sm, sources: &[Arc<Source>]) -> PtxVersion {
     let lacks_sync = |name: &str| {
         (name.starts_with("llvm.nvvm.shfl.") || name.starts_with("llvm.nvvm.vote.")) && !name.contains(".sync")
     };
-    let mut globals = sources.iter().flat_map(|source| &source.summary.globals);
-    if sm.number() >= 70 && sm.min_ptx_version() <= LAST_WITHOUT_SYNC && globals.any(|global| lacks_sync(&global.name))
-    {
+    let mut intrinsics = sources.iter().flat_map(|source| &source.summary.intrinsics);
+    if sm.number() >= 70 && sm.min_ptx_version() <= LAST_WITHOUT_SYNC && intrinsics.any(|name| lacks_sync(name)) {
         return LAST_WITHOUT_SYNC;
     }
     PtxVersion::FASTEST
