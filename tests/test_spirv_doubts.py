@@ -61,6 +61,35 @@ define spir_kernel void @k(ptr addrspace(1) %out, ptr byval(%pair) align 4 %mine
 
 
 @levels
+def test_bitcode_and_spirv_agree_on_what_is_passed_by_value(level: str) -> None:
+    callee = BY_VALUE[: BY_VALUE.index("define spir_kernel")]
+    run(LLVM / "llc", "-O0", "-filetype=obj", "-o", "callee.spv", input=callee)
+    Path("caller.ll").write_text("""target triple = "amdgcn-amd-amdhsa"
+    %pair = type { i32, i32 }
+    @table = addrspace(1) global [2 x ptr] [ptr @clobber, ptr @native]
+    declare i32 @clobber(ptr addrspace(5) byval(%pair))
+    define i32 @native(ptr addrspace(5) byval(%pair) %copy) {
+      %old = load i32, ptr addrspace(5) %copy
+      store volatile i32 77, ptr addrspace(5) %copy
+      ret i32 %old
+    }
+    define amdgpu_kernel void @k(ptr addrspace(1) %out) {
+      %mine = alloca %pair, addrspace(5)
+      store i32 3, ptr addrspace(5) %mine
+      %first = load ptr, ptr addrspace(1) @table
+      %second = load ptr, ptr addrspace(1) getelementptr (ptr, ptr addrspace(1) @table, i32 1)
+      %a = call i32 %second(ptr addrspace(5) byval(%pair) %mine)
+      %b = call i32 %first(ptr addrspace(5) byval(%pair) %mine)
+      %c = call i32 @clobber(ptr addrspace(5) byval(%pair) %mine)
+      %ab = mul i32 %a, %b
+      %abc = mul i32 %ab, %c
+      store i32 %abc, ptr addrspace(1) %out
+      ret void
+    }""")
+    assert result(np.int32([0]), "caller.ll", "callee.spv", level) == [27]
+
+
+@levels
 def test_what_is_passed_by_value_is_copied(level: str) -> None:
     run(LLVM / "llc", "-O0", "-filetype=obj", "-o", "a.spv", input=BY_VALUE)
     assert result(np.int32([0]), "a.spv", level, arguments=(np.int32([4, 0]),)) == [25]

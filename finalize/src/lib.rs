@@ -8,6 +8,7 @@
 mod amdgpu;
 mod backend;
 mod bind;
+mod by_value;
 mod cache;
 mod calls_left;
 mod codegen;

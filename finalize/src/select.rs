@@ -275,7 +275,7 @@ fn name_all(linked: &Linked, sharing: &[Sharing], job: &Job) -> Result<Names> {
     for export in linked.kernels.iter().chain(&linked.exports).chain(&outside) {
         taken.insert(export.name.clone(), 0);
     }
-    for id in named_by_assembly(linked) {
+    for id in named_by_assembly(linked, &linked.exports) {
         let name = &linked.symbols[id].info().name;
         if taken.insert(name.clone(), 0).is_some() {
             let cause = "is named by assembly, but another file has a symbol of that name too";
@@ -314,9 +314,10 @@ fn name_all(linked: &Linked, sharing: &[Sharing], job: &Job) -> Result<Names> {
     Ok(Names { kernels, exports, names })
 }
 
-/// Those that assembly names, and that have no exported name.
-fn named_by_assembly(linked: &Linked) -> Vec<SymbolId> {
-    let exported: FxHashSet<_> = linked.exports.iter().map(|export| export.symbol).collect();
+/// The symbols that assembly names, and that are not exported under that name.
+pub(crate) fn named_by_assembly(linked: &Linked, exports: &[Export]) -> Vec<SymbolId> {
+    let has_own_name = |export: &&Export| export.name == linked.symbols[export.symbol].info().name;
+    let exported: FxHashSet<_> = exports.iter().filter(has_own_name).map(|export| export.symbol).collect();
     let is_named = |id: &SymbolId| linked.symbols[*id].is_named_by_assembly && !exported.contains(id);
     linked.kept.iter().copied().filter(is_named).collect()
 }

@@ -19,7 +19,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::pipeline::Depth;
-use crate::select::{Selection, Sharing, is_worth_knowing};
+use crate::select::{Selection, Sharing, is_worth_knowing, named_by_assembly};
 use crate::{backend, depth};
 
 /// Work is estimated in IR instructions after inlining. A unit does between these amounts, if its kernels allow.
@@ -257,6 +257,13 @@ impl Splitter<'_> {
         let is_detached = kernels.first().is_some_and(|it| symbols[it.kernel.symbol].is(GlobalKind::Function));
         let visibility = Some(if is_detached { Visibility::Hidden } else { Visibility::Protected });
         plan.items.extend(named.iter().map(|it| item(it.symbol, it.name.clone(), Body::Defined, visibility)));
+
+        // An exported alias must not take the place of a name that assembly uses.
+        if imported.is_some() {
+            let aliased =
+                named_by_assembly(self.linked, &selection.exports).into_iter().filter(|id| self.exported.contains(id));
+            plan.items.extend(aliased.map(|id| item(id, symbols[id].info().name.clone(), Body::Defined, None)));
+        }
 
         let is_defined = |id: SymbolId| match selection.sharing[id] {
             Sharing::Copied => true,

@@ -14,7 +14,7 @@ use crate::cache::{Key, Lookup};
 use crate::fold::Folder;
 use crate::split::Unit;
 use crate::tables::CalleeNeeds;
-use crate::{CallLeft, Finalizer, Format, Job, bind, calls_left, pipeline, tables};
+use crate::{CallLeft, Finalizer, Format, Job, bind, by_value, calls_left, extension, pipeline, tables};
 
 /// What a unit comes to.
 #[derive(Default, Serialize, Deserialize)]
@@ -166,7 +166,8 @@ impl Compiler<'_> {
     pub fn extract(&self, unit: &Unit, workspace: &mut Workspace) -> Result<(Module, Vec<Global>)> {
         let (module, globals) = self.linked.extract(&unit.plan, self.job.options, workspace)?;
         bind::apply(self, &module)?;
-        crate::extension::distrust(self.linked, &module);
+        extension::distrust(self.linked, &module);
+        by_value::pass_by_pointer(self.linked, &module);
         Ok((module, globals))
     }
 

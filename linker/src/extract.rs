@@ -16,7 +16,7 @@ use crate::{Definition, GlobalKind, Linked, Numerics, Options, Result, Source, S
 /// What a module is to hold. Everything that a body in it uses must be an item.
 #[derive(Default)]
 pub struct Plan {
-    /// Kernels come first. If a symbol is listed twice, the second name is another kernel or an alias.
+    /// Kernels come first. If a symbol is listed twice, one of the names is another kernel or an alias.
     pub items: Vec<Item>,
     /// Its constructors and destructors.
     pub structors: Vec<Structor>,
@@ -169,8 +169,13 @@ impl Linked {
             let symbol = &self.symbols[plan.items[index].symbol];
             symbol.is(GlobalKind::Variable) && symbol.info().section.is_some()
         };
-        let (mut in_sections, mut order): (Vec<_>, Vec<_>) = (0..plan.items.len()).partition(is_in_section);
-        order.sort_by_key(|&index| plan.items[index].visibility.is_none());
+        let mut all: Vec<_> = (0..plan.items.len()).collect();
+        all.sort_by_key(|&index| match plan.items[index].visibility {
+            None if self.symbols[plan.items[index].symbol].is_named_by_assembly => 0,
+            Some(_) => 1,
+            None => 2,
+        });
+        let (mut in_sections, mut order): (Vec<_>, Vec<_>) = all.into_iter().partition(is_in_section);
         self.sort_by_input(&mut in_sections, |&index| plan.items[index].symbol);
         order.extend(in_sections);
         order

@@ -118,6 +118,13 @@ impl Attributes {
         unsafe { add(self.owner.0, self.index, attribute.0) }
     }
 
+    /// Removes this one of LLVM's own attributes.
+    pub fn remove(self, name: &str) {
+        let remove =
+            self.pick::<unsafe extern "C" fn(_, _, _)>(LLVMRemoveEnumAttributeAtIndex, LLVMRemoveCallSiteEnumAttribute);
+        unsafe { remove(self.owner.0, self.index, kind_named(name)) }
+    }
+
     /// Keeps those function attributes that `keep` accepts, and then adds `added`, in one step.
     pub fn edit(self, keep: impl Fn(Attribute) -> bool, added: &[Attribute]) {
         let mut all = Self::of(self.owner).all();

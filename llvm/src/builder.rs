@@ -47,6 +47,17 @@ impl Builder {
         }
     }
 
+    /// A local of a type, which starts as a copy of what `source` points at. Its users come to use the copy instead.
+    pub fn redirect_to_copy(&self, source: Value, ty: Type, size: Value, alignment: u32) {
+        unsafe {
+            let copy = LLVMBuildAlloca(self.0, ty.0, UNNAMED);
+            LLVMSetAlignment(copy, alignment);
+            let pointer = self.cast(Opcode::LLVMAddrSpaceCast, Value(copy), source.ty());
+            source.replace_with(pointer);
+            LLVMBuildMemCpy(self.0, copy, alignment, source.raw(), 1, size.raw());
+        }
+    }
+
     /// Inline assembly that has no instructions, only these constraints.
     pub fn empty_assembly(&self, constraints: &str) {
         let (text, size, dialect) = (constraints.as_ptr().cast(), constraints.len(), LLVMInlineAsmDialectATT);

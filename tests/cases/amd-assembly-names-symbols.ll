@@ -4,9 +4,11 @@
 ; RUN: write(i32(6))
 ; RUN: read(zeros(1, i32)) -> [6]
 ; LINK: --arch gfx942 -O{0,3} other.ll %s
+; HAS: GLOBAL .* second_name$
 ; LINK: --arch gfx942 --kernel other --kernel read other.ll %s
 target triple = "amdgcn-amd-amdhsa"
 @cell = internal addrspace(1) global i32 5
+@second_name = weak alias i32, ptr addrspace(1) @cell
 @llvm.compiler.used = appending addrspace(1) global [1 x ptr] [ptr addrspacecast (ptr addrspace(1) @cell to ptr)]
 
 define amdgpu_kernel void @read(ptr addrspace(1) %out) {
