@@ -20,6 +20,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/shim.cpp");
     println!("cargo::rerun-if-changed=src/references.cpp");
     println!("cargo::rerun-if-changed=src/initializer.cpp");
+    println!("cargo::rerun-if-changed=src/high_halves.cpp");
     println!("cargo::rerun-if-env-changed={PREFIX_VARIABLE}");
     let config = find_llvm_config();
     let ask = |args: &[&str]| run(&config, args).expect("llvm-config failed");
@@ -31,6 +32,7 @@ fn main() {
     shim.cpp(true).file("src/shim.cpp").define("NDEBUG", None).opt_level(2).debug(false).warnings(false);
     shim.file("src/references.cpp");
     shim.file("src/initializer.cpp");
+    shim.file("src/high_halves.cpp");
     shim.flag("-fvisibility=hidden").compile("offload-shim");
 
     println!("cargo::rustc-link-search=native={}", ask(&["--libdir"]));

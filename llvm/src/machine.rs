@@ -10,6 +10,11 @@ use crate::codegen::Generator;
 use crate::ffi::{self, Opaque, Slice, Status};
 use crate::{Error, Function, Instruction, Module};
 
+unsafe extern "C" {
+    /// In `high_halves.cpp`. Only the first call does anything.
+    fn offload_repair_high_halves();
+}
+
 /// A target machine. It belongs to no context, and is worth keeping: its first use builds large tables.
 pub struct Machine {
     pub(crate) raw: Opaque,
@@ -31,8 +36,10 @@ impl Machine {
     pub fn new(triple: &str, processor: &str, features: &str, level: u8) -> Self {
         ffi::initialize();
         let [triple, processor, features] = [triple, processor, features].map(Slice::of);
-        let raw =
-            crate::fork::held_off(|| unsafe { ffi::offload_machine_create(triple, processor, features, level.into()) });
+        let raw = crate::fork::held_off(|| unsafe {
+            offload_repair_high_halves();
+            ffi::offload_machine_create(triple, processor, features, level.into())
+        });
         Self { raw, last_generator: Cell::new(None), features: OnceCell::new() }
     }
 
