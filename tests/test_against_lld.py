@@ -5,6 +5,7 @@ Each allowance here is one of the differences that docs/toolchains.md lists.
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import struct
@@ -14,9 +15,9 @@ from typing import Any
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from support import BUILD, LLVM, ROCM, ROOT, SDK, TESTS, compiled, hip, hip_flags, metadata, needs, opencl, run
+from support import BUILD, LLVM, ROCM, ROOT, SDK, TESTS, compiled, hip, hip_flags, metadata, needs, offload, opencl, run
 
-UNITS = ["pool2d", "im2col"]
+UNITS = ["pool2d", "im2col", "ssm-scan"]
 if os.environ.get("OFFLOAD_FULL_CORPUS"):
     UNITS += ["unary", "norm", "cpy", "rope", "getrows", "binbcast"]
 KERNELS = TESTS / "emulator/kernels.hip"
@@ -24,7 +25,7 @@ KERNELS = TESTS / "emulator/kernels.hip"
 OPTIONAL = {"hostcall_buffer", "heap_v1", "printf_buffer", "multigrid_sync_arg", "default_queue", "completion_action"}
 OPTIONAL = {f"hidden_{name}" for name in OPTIONAL | {"queue_ptr", "dynamic_lds_size"}}
 FOLLOW_FROM_THE_CODE = {f".{kind}gpr_{what}count" for kind in "sva" for what in ("", "spill_")}
-FOLLOW_FROM_THE_CODE |= {".private_segment_fixed_size"}
+FOLLOW_FROM_THE_CODE |= {".private_segment_fixed_size", ".uses_dynamic_stack"}
 LANGUAGE = {".language", ".language_version"}
 # What the optimiser could prove about an argument.
 INFERRED = {".actual_access"}
@@ -33,6 +34,8 @@ INFERRED = {".actual_access"}
 class Meaning:
     def __init__(self, path: Path) -> None:
         self.kernels = metadata(path)
+        (report,) = json.loads(offload("inspect", "--json", path).stdout)["images"]
+        self.costs = {kernel["name"]: kernel for kernel in report["kernels"]}
         self.exports: dict[str, tuple[str, int | None]] = {}
         self.descriptors: dict[str, bytes] = {}
         with path.open("rb") as file:
@@ -54,10 +57,10 @@ def fixed_fields(descriptor: bytes) -> dict[str, int]:
     return {"lds": lds, "arguments": arguments, "modes": modes, "wave32": properties >> 10 & 1, "preload": preload}
 
 
-def both(tmp_path: Path, arch: str, source: Path) -> tuple[Meaning, Meaning]:
+def both(tmp_path: Path, arch: str, *sources: Path) -> tuple[Meaning, Meaning]:
     needs(ROCM / "amdgcn/bitcode/oclc_isa_version_942.bc")
     out = tmp_path / "out.hsaco"
-    line = run(ROOT / "benches/peer-link", arch, out, source, env=os.environ | {"PEER_PRINT": "1"}).stdout
+    line = run(ROOT / "benches/peer-link", arch, out, *sources, env=os.environ | {"PEER_PRINT": "1"}).stdout
     run(LLVM / "ld.lld", *shlex.split(line)[1:])
     theirs = Meaning(out)
     run(BUILD / "offload-ld", *shlex.split(line)[1:])
@@ -80,6 +83,9 @@ def compare(ours: Meaning, theirs: Meaning) -> None:
         assert mine == [slot for slot in lld_s if slot[".value_kind"] not in OPTIONAL or slot in mine], name
         symbol = kernel[".symbol"]
         assert fixed_fields(ours.descriptors[symbol]) == fixed_fields(theirs.descriptors[symbol]), name
+        assert ours.costs[name]["occupancy"] >= theirs.costs[name]["occupancy"], name
+        for cost in "dynamic_stack", "scratch", "spills":
+            assert ours.costs[name][cost] <= theirs.costs[name][cost], (name, cost)
 
 
 @pytest.mark.parametrize("arch", ["gfx90a", "gfx942", "gfx1100", "gfx1200"])
@@ -100,6 +106,91 @@ def test_opencl(tmp_path: Path) -> None:
 def test_the_corpus(tmp_path: Path, unit: str) -> None:
     needs(SDK / "src/ggml")
     compare(*both(tmp_path, "gfx942", Path(run(ROOT / "benches/get-corpus", "gfx942", unit).stdout.strip())))
+
+
+def kernel_costs(tmp_path: Path, *sources: str, arch: str = "gfx942") -> tuple[dict[str, Any], dict[str, Any]]:
+    """Compares the two links of some HIP files, and returns what the kernel `k` costs in ours and in lld's."""
+    ours, theirs = both(tmp_path, arch, *(hip(f"#include <hip/hip_runtime.h>\n{text}", arch) for text in sources))
+    compare(ours, theirs)
+    return ours.costs["k"], theirs.costs["k"]
+
+
+@pytest.mark.parametrize(
+    "statement", ["assert(x[0] > 0)", "*(void **)x = malloc(x[2])", 'printf("%s %s", (char *)x, *(char **)x)']
+)
+def test_a_call_that_cannot_recurse_needs_no_dynamic_stack(tmp_path: Path, statement: str) -> None:
+    source = f'#include <cassert>\nextern "C" __global__ void k(int *x) {{ {statement}; x[1] = 1; {statement}; }}'
+    ours, _ = kernel_costs(tmp_path, source)
+    assert not ours["dynamic_stack"]
+
+
+def test_recursion_through_another_file_keeps_its_dynamic_stack(tmp_path: Path) -> None:
+    first = """__device__ int odd(int *);
+    __device__ __noinline__ int even(int *x) { return *x ? odd(x + 1) * odd(x + 2) : 1; }
+    extern "C" __global__ void k(int *x) { *x = even(x); }"""
+    second = """__device__ int even(int *);
+    __device__ __noinline__ int odd(int *x) { return *x ? even(x + 1) * even(x + 3) : 2; }"""
+    ours, _ = kernel_costs(tmp_path, first, second)
+    assert ours["dynamic_stack"]
+
+
+def test_a_value_passed_by_address_to_another_file_takes_no_scratch(tmp_path: Path) -> None:
+    caller = """__device__ float norm(const float2 &);
+    extern "C" __global__ void k(float *x) { x[threadIdx.x] = norm(float2{x[0], x[1]}); }"""
+    callee = "__device__ __noinline__ float norm(const float2 &v) { return v.x * v.x + v.y * v.y; }"
+    ours, _ = kernel_costs(tmp_path, caller, callee)
+    assert ours["scratch"] == 0
+
+
+@pytest.mark.parametrize("last", ["b", "elsewhere(b)", "operations[n](b)"])
+def test_loads_that_are_far_apart_are_not_merged(tmp_path: Path, last: str) -> None:
+    """Keeping the row from the first reading to the second would spill."""
+    source = """__device__ double elsewhere(double);
+    __device__ double halve(double x) { return x / 2; }
+    __device__ double (*operations[])(double) = {halve, elsewhere};
+    extern "C" __global__ void k(double *__restrict__ out, const double *__restrict__ in, int n) {
+      const double *row = in + threadIdx.x * 60;
+      double a = 0, b = 0;
+    #pragma unroll
+      for (int i = 0; i < 60; i++) a = a * 0.5 + row[i];
+      if (n > 0) out[threadIdx.x] = a;
+      for (int j = 0; j < n; j++) a = sin(a) * exp(a);
+    #pragma unroll
+      for (int i = 0; i < 60; i++) b = b * a + row[i];
+      out[threadIdx.x + 1024] = LAST;
+    }""".replace("LAST", last)
+    ours, _ = kernel_costs(tmp_path, source, "__device__ double elsewhere(double x) { return x + 1; }")
+    assert ours["spills"] == 0
+
+
+def test_a_cold_function_is_not_inlined(tmp_path: Path) -> None:
+    source = 'extern "C" __global__ void k(int **p, int how) { if (how) free(p[0]); else delete[] p[1]; }'
+    ours, theirs = kernel_costs(tmp_path, source)
+    assert ours["code_size"] <= theirs["code_size"]
+
+
+def test_callees_that_share_lds_take_no_more_registers(tmp_path: Path) -> None:
+    """The shape of RCCL: a kernel fills a struct in LDS, and calls functions of other files that work from it."""
+    shared = "struct Work { float *in[8], *out; int count[4]; float weights[32]; };\n"
+    kernel = """__shared__ Work work;
+    __device__ void reduce(int);
+    extern "C" __global__ void k(const Work *from, int steps) {
+      if (threadIdx.x == 0) work = *from;
+      __syncthreads();
+      for (int step = 0; step < steps; step++) reduce(step);
+    }"""
+    callee = """extern __shared__ Work work;
+    __device__ __noinline__ void reduce(int step) {
+      for (int i = threadIdx.x; i < work.count[step]; i += blockDim.x) {
+        float values[32], sum = 0;
+        for (int j = 0; j < 32; j++) values[j] = work.in[j % 8][i + 256 * j];
+        __syncthreads();
+        for (int j = 0; j < 32; j++) sum += values[j] * work.weights[j];
+        work.out[i] = sum;
+      }
+    }"""
+    ours, theirs = kernel_costs(tmp_path, shared + kernel, shared + callee, arch="gfx90a")
+    assert ours["registers"] <= theirs["registers"] and not ours["dynamic_stack"]
 
 
 def test_a_compiled_object_means_exactly_the_same(tmp_path: Path) -> None:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import random
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from check_kernels import load
 from run_kernel import CodeObject
-from support import LLVM, ROOT, hip, hip_by_clang, link, run
+from support import LLVM, ROOT, cuda, hip, hip_by_clang, link, metadata, run
 
 DIVISION = """
 #include <hip/hip_runtime.h>
@@ -126,3 +128,82 @@ def test_loops_and_strides_compute_what_stock_llvms_do(arch: str, tmp_path: Path
             code.run(name, 2, 64, [np.linspace(0.1, 3, 1024, dtype="f4"), out, np.int32(512)])
         assert outs[1].any()
         np.testing.assert_allclose(*outs, rtol=1e-5, err_msg=name)
+
+
+FIBONACCI = """
+__device__ __noinline__ int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+extern "C" __global__ void k(int *x) { x[threadIdx.x] = fibonacci(x[threadIdx.x]); }
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--fast-math"]])
+def test_a_loop_that_clang_has_unrolled_is_not_unrolled_again(options: list[str], tmp_path: Path) -> None:
+    """With an option for numerics, the whole of LLVM's pipeline runs again."""
+    bitcode = cuda(FIBONACCI, "sm_80")
+    before = re.findall(r"call .*@_Z9fibonaccii", run(LLVM / "llvm-dis", bitcode, "-o", "-").stdout)
+    ptx = link(tmp_path / "out.ptx", bitcode, *options)
+    assert len(re.findall(r"^\s*call\b", ptx.read_text(), re.M)) == len(before) > 8
+    numbers = np.array([0, 1, 2, 7, 17], np.int32)
+    load(ptx).run("k", 1, 5, [numbers])
+    assert numbers.tolist() == [0, 1, 1, 13, 1597]
+
+
+def test_a_virtual_call_in_another_file_becomes_direct(tmp_path: Path) -> None:
+    shape = "#include <hip/hip_runtime.h>\nstruct Shape { __device__ virtual int area() const = 0; };\n"
+    kernel = """struct Square : Shape { int side; __device__ int area() const override { return side * side; } };
+    __device__ int twice(const Shape &);
+    extern "C" __global__ void k(int *x) { Square square; square.side = x[0]; x[0] = twice(square); }"""
+    other = "__device__ int twice(const Shape &shape) { return 2 * shape.area(); }"
+    image = link(tmp_path / "out", hip(shape + kernel, "gfx942"), hip(shape + other, "gfx942"))
+    assert not metadata(image)["k"][".uses_dynamic_stack"] and metadata(image)["k"][".private_segment_fixed_size"] == 0
+    x = np.array([3], np.int32)
+    CodeObject(image).run("k", 1, 1, [x])
+    assert x[0] == 18
+
+
+HIGH_HALVES = """target triple = "amdgcn-amd-amdhsa"
+define amdgpu_kernel void @walk(ptr addrspace(1) %out, i32 %at, i32 %other, i1 %mark, i1 %clear, i8 %wanted) {
+entry:
+  br i1 %mark, label %marked, label %cleared
+marked:
+  %one = insertelement <20 x i8> zeroinitializer, i8 1, i32 %at
+  %both = insertelement <20 x i8> %one, i8 5, i32 %other
+  br i1 %clear, label %cleared, label %loop
+cleared:
+  %before = phi <20 x i8> [ zeroinitializer, %entry ], [ %both, %marked ]
+  %two = insertelement <20 x i8> %before, i8 2, i32 %at
+  br label %loop
+loop:
+  %bytes = phi <20 x i8> [ %both, %marked ], [ %two, %cleared ], [ %next, %loop ]
+  %index = load volatile i32, ptr addrspace(1) %out
+  %next = insertelement <20 x i8> %bytes, i8 3, i32 %index
+  %byte = extractelement <20 x i8> %next, i32 %at
+  %done = icmp eq i8 %byte, %wanted
+  br i1 %done, label %exit, label %loop
+exit:
+  store i32 100, ptr addrspace(1) %out
+  ret void
+}
+define amdgpu_kernel void @sign(ptr addrspace(1) %out, float %x) {
+  %zero = call float @llvm.copysign.f32(float 0.0, float %x)
+  %half = fptrunc float %zero to half
+  %whole = fptosi half %half to i32
+  store i32 %whole, ptr addrspace(1) %out
+  ret void
+}"""
+
+
+@pytest.mark.parametrize(("arch", "level"), [("gfx1100", "-O3"), ("gfx1100", "-O0"), ("gfx1151", "-O3")])
+def test_the_high_half_of_a_scalar_register_can_be_read(arch: str, level: str, tmp_path: Path) -> None:
+    """Stock LLVM crashes on both kernels. `walk` ends only if the byte at `at` is the wanted one."""
+    (tmp_path / "halves.ll").write_text(HIGH_HALVES)
+    code = CodeObject(link(tmp_path / "out", "--arch", arch, level, tmp_path / "halves.ll"))
+    for at in range(20):
+        for other, clear, wanted in ((at + 2) % 20, 0, 1), (at, 0, 5), ((at + 2) % 20, 1, 2):
+            out = np.array([(at + 1) % 20], np.int32)
+            arguments = [out, np.int32(at), np.int32(other), np.uint8(1), np.uint8(clear), np.uint8(wanted)]
+            code.run("walk", 1, 1, arguments, max_instructions=10_000)
+            assert out[0] == 100
+    out = np.ones(1, np.int32)
+    code.run("sign", 1, 1, [out, np.float32(-2)])
+    assert out[0] == 0

@@ -13,10 +13,15 @@ pub(crate) fn of_unit(
     closure: &[SymbolId],
     is_root: impl Fn(SymbolId) -> bool,
 ) -> Depth {
-    if closure.iter().any(|&id| linked.symbols[id].calls_indirectly) {
-        return Depth::Full;
+    let depth = of_code(linked, options, closure, is_root);
+    if !closure.iter().any(|&id| linked.symbols[id].calls_indirectly) {
+        return depth;
     }
-    of_code(linked, options, closure, is_root)
+    // Only now may it show where a pointer leads.
+    match depth {
+        Depth::Finish | Depth::Relink => Depth::Relink,
+        Depth::Optimize | Depth::Full | Depth::Bound => Depth::Full,
+    }
 }
 
 /// How much optimisation some code still needs.

@@ -22,9 +22,11 @@ mod nvptx;
 mod pipeline;
 mod select;
 mod split;
+mod survey;
 mod tables;
 mod trace;
 mod unit;
+mod unrolled;
 mod why;
 
 use std::sync::OnceLock;

@@ -1,12 +1,33 @@
 //! The optimisation passes, chosen by what the compiler has already done.
+//!
+//! Optimised input needs little more than its library calls inlined. But on AMD even the thread's index is such a call,
+//! so the compiler could not tell which addresses are equal or adjacent. Most functions have registers to spare, and
+//! get only the passes that a look at them shows to have work. In the others, any change in the order of the passes
+//! moves the number of registers, up as often as down. They get the passes of lld's link-time optimiser, in its order.
 
-use offload_llvm::{Error, Machine, Module};
+use offload_llvm::{Error, Function, Machine, Module};
+
+use crate::{codegen, math_calls, survey, unrolled};
+
+/// A function whose values take this many registers is likely to need more than the 64 that cost no occupancy.
+const HIGH_PRESSURE: u64 = 48;
 
 const COMBINE: &str = "instcombine<no-verify-fixpoint>";
+/// `early-cse<memssa>` would be cheaper than `gvn`, but it merges loads at any distance, and the values then spill.
+const MEMORY: &str = "gvn,memcpyopt,dse";
+/// What bounds an index also bounds a loop, which is then not unrolled for lengths that it cannot have.
+const DECIDE_BRANCHES: &str = "constraint-elimination";
 /// A call in a loop kept the compiler from hoisting and unrolling there.
-const LOOPS: &str = "loop-mssa(licm),loop(indvars,loop-deletion,loop-unroll-full)";
+const HOIST: &str = "loop-mssa(licm)";
+const COUNT_LOOPS: &str = "loop(indvars,loop-deletion,loop-unroll-full)";
+const VECTORIZE_LOOPS: &str = "loop(loop-rotate),loop-vectorize,infer-alignment";
+const VECTORIZE_BLOCKS: &str = "slp-vectorizer,vector-combine";
 const MERGE_BRANCHES: &str = "simplifycfg<forward-switch-cond;switch-range-to-icmp;switch-to-lookup;no-keep-loops;\
                               hoist-common-insts;sink-common-insts>";
+const LAST_TOUCHES: &str = "loop-mssa(licm),infer-address-spaces,div-rem-pairs,simplifycfg<speculate-unpredictables>";
+/// The compiler could not change the parameters of a function that other files might call. A value that is passed by
+/// its address takes scratch.
+const ACROSS_CALLS: &str = "cgscc(function-attrs,argpromotion,function(sroa)),deadargelim,globalopt";
 
 /// How much optimisation a unit still needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -41,29 +62,151 @@ pub(crate) fn optimize(
     if module.definitions().next().is_none() {
         return Ok(());
     }
-    if level > 1 {
-        crate::math_calls::merge(module, machine)?;
+    if level == 0 {
+        return machine.optimize(module, "always-inline,elim-avail-extern,globaldce");
     }
-    let VendorPasses { after_inlining, last } = vendor;
-    // Library code is optimised already. It only has to lose its branches on control constants before it is weighed.
-    let inline = |then: &str| {
-        let tidy = format!("sroa,{after_inlining},{COMBINE},simplifycfg,early-cse<memssa>,sccp,{LOOPS}{then}");
-        let callees_first = "cgscc(inline,function(sroa,instsimplify,simplifycfg))";
-        format!("ipsccp,globalopt,{callees_first},elim-avail-extern,globaldce,function({tidy})")
-    };
-    let pipeline = match (level, depth) {
-        (0, _) => "always-inline,elim-avail-extern,globaldce".to_owned(),
-        (_, Depth::Finish) => format!("{},{last}", inline(&format!(",loop-unroll<O{level}>,{COMBINE},simplifycfg"))),
-        (2.., Depth::Optimize | Depth::Relink) => {
-            let propagate = if depth == Depth::Relink { ",sroa,jump-threading,gvn,sccp,memcpyopt,dse" } else { "" };
-            let vectorize =
-                format!("loop-vectorize,infer-alignment,{COMBINE},{MERGE_BRANCHES},slp-vectorizer,vector-combine");
-            let unroll = format!("loop-unroll<O{level}>,sroa<preserve-cfg>,{COMBINE},loop-mssa(licm)");
-            let tidy = "infer-address-spaces,div-rem-pairs,simplifycfg<speculate-unpredictables>";
-            format!("{},function(sroa,loop(loop-rotate),{vectorize},{unroll},{tidy}),{last}", inline(propagate))
+    if level > 1 {
+        math_calls::merge(module, machine)?;
+    }
+    unrolled::mark_loops(module);
+
+    let optimizer = Optimizer { module, machine, level, vendor };
+    match (level, depth) {
+        (_, Depth::Finish) | (2.., Depth::Optimize | Depth::Relink) => {
+            optimizer.inline(depth)?;
+            for function in module.definitions() {
+                match depth {
+                    Depth::Finish => optimizer.finish(function)?,
+                    Depth::Optimize => optimizer.fit_to_target(function)?,
+                    _ => optimizer.relink(function)?,
+                }
+            }
+            machine.optimize(module, vendor.last)?;
         }
-        (_, Depth::Bound) => format!("{},default<O{level}>", inline("")),
-        _ => format!("default<O{level}>"),
-    };
-    machine.optimize(module, &pipeline)
+        (_, Depth::Bound) => {
+            optimizer.inline(depth)?;
+            for function in module.definitions() {
+                optimizer.clean_up(function)?;
+            }
+            machine.optimize(module, &format!("default<O{level}>"))?;
+        }
+        _ => machine.optimize(module, &format!("default<O{level}>"))?,
+    }
+    optimizer.rule_out_recursion()
+}
+
+struct Optimizer<'a> {
+    module: &'a Module,
+    machine: &'a Machine,
+    level: u8,
+    vendor: &'a VendorPasses,
+}
+
+impl Optimizer<'_> {
+    fn inline(&self, depth: Depth) -> Result<(), Error> {
+        let has_pointer_call = |function: Function| function.calls().any(|call| call.is_indirect());
+        let callees_first = if depth != Depth::Finish && self.module.definitions().any(has_pointer_call) {
+            // Inlining may show where a pointer leads, and that callee can then be inlined too.
+            format!("cgscc(devirt<4>(inline,function(sroa,{COMBINE},gvn,simplifycfg)))")
+        } else {
+            // Library code is optimised already. It only has to lose its branches on control constants.
+            "cgscc(inline,function(sroa,instsimplify,simplifycfg))".to_owned()
+        };
+        // Without the summary, which is empty, the inliner ignores that a function such as `free` is `cold`.
+        let passes = format!("ipsccp,globalopt,require<profile-summary>,{callees_first},elim-avail-extern,globaldce");
+        self.machine.optimize(self.module, &passes)?;
+        if self.has_callees() {
+            self.machine.optimize(self.module, ACROSS_CALLS)?;
+        }
+        Ok(())
+    }
+
+    /// For a function that the compiler has optimised with all in view but the libraries.
+    fn finish(&self, function: Function) -> Result<(), Error> {
+        if self.is_short_of_registers(function) {
+            return self.finish_as_lld_does(function);
+        }
+        self.clean_up(function)?;
+        // Merged values live longer.
+        if self.is_short_of_registers(function) {
+            return self.finish_as_lld_does(function);
+        }
+        let (unroll, mut passes) = (self.unroll(), Vec::new());
+        if survey::revisits_memory(function) {
+            passes.push(MEMORY);
+        }
+        if codegen::has_loop(function) {
+            passes.extend([DECIDE_BRANCHES, HOIST, COUNT_LOOPS, &unroll]);
+        }
+        // A call to an undefined function is an error unless it is found to be dead.
+        if passes.is_empty() && !survey::calls_out(function) {
+            return Ok(());
+        }
+        passes.extend(["sccp", COMBINE, "simplifycfg"]);
+        self.run(function, &passes)
+    }
+
+    /// Leaves out those of lld's passes that find nothing new in such a function.
+    fn finish_as_lld_does(&self, function: Function) -> Result<(), Error> {
+        let simplify = [self.vendor.after_inlining, COMBINE, "aggressive-instcombine", DECIDE_BRANCHES, "sroa"];
+        let loops = [HOIST, MEMORY, COUNT_LOOPS, &self.unroll(), COMBINE, MERGE_BRANCHES];
+        let blocks = ["sccp", VECTORIZE_BLOCKS, "infer-alignment", COMBINE];
+        self.run(function, &[&simplify[..], &loops, &blocks].concat())
+    }
+
+    /// For a function of a saved Program.
+    fn fit_to_target(&self, function: Function) -> Result<(), Error> {
+        self.clean_up(function)?;
+        let unroll = self.unroll();
+        let mut passes = vec![HOIST];
+        if survey::revisits_memory(function) {
+            passes.push(MEMORY);
+        }
+        passes.extend([COUNT_LOOPS, "sroa", VECTORIZE_LOOPS, COMBINE, MERGE_BRANCHES, VECTORIZE_BLOCKS]);
+        passes.extend([&unroll, COMBINE, LAST_TOUCHES]);
+        self.run(function, &passes)
+    }
+
+    /// For a function into which those of other files may have been inlined. The order is lld's.
+    fn relink(&self, function: Function) -> Result<(), Error> {
+        let simplify = [self.vendor.after_inlining, COMBINE, "aggressive-instcombine", DECIDE_BRANCHES];
+        let propagate = ["jump-threading", "sroa", "tailcallelim", HOIST, MEMORY];
+        let loops = [COUNT_LOOPS, VECTORIZE_LOOPS, &self.unroll(), COMBINE];
+        let blocks = [MERGE_BRANCHES, "sccp", VECTORIZE_BLOCKS, "infer-alignment", COMBINE, LAST_TOUCHES];
+        self.run(function, &[&simplify[..], &propagate, &loops, &blocks].concat())
+    }
+
+    fn clean_up(&self, function: Function) -> Result<(), Error> {
+        self.run(function, &[self.vendor.after_inlining, "early-cse", COMBINE, "simplifycfg"])
+    }
+
+    /// AMD's back end gives a kernel a dynamic stack unless all that it calls is `norecurse`. Those functions also need
+    /// not save the registers that their callers leave alone.
+    fn rule_out_recursion(&self) -> Result<(), Error> {
+        if !self.has_callees() {
+            return Ok(());
+        }
+        // Nothing can call a kernel, but only some front ends say so.
+        for kernel in self.module.definitions().filter(|function| function.is_kernel()) {
+            kernel.attributes().add(self.module.context().attribute("norecurse", 0));
+        }
+        self.machine.optimize(self.module, "globaldce,rpo-function-attrs,norecurse-lto-inference")
+    }
+
+    fn has_callees(&self) -> bool {
+        self.module.definitions().any(|function| !function.is_kernel())
+    }
+
+    fn is_short_of_registers(&self, function: Function) -> bool {
+        self.level > 1 && survey::register_pressure(self.module, function) >= HIGH_PRESSURE
+    }
+
+    /// An array that only the loop's counter has indexed can then go into registers.
+    fn unroll(&self) -> String {
+        format!("loop-unroll<O{}>,sroa<preserve-cfg>", self.level)
+    }
+
+    fn run(&self, function: Function, passes: &[&str]) -> Result<(), Error> {
+        self.machine.optimize_function(self.module, function, &passes.join(","))
+    }
 }

@@ -24,6 +24,7 @@ pub mod fork;
 mod global;
 mod initializer;
 mod instruction;
+mod loops;
 mod machine;
 mod module;
 mod mover;

@@ -32,6 +32,10 @@ pub(crate) fn is_large(function: Function) -> bool {
     function.instructions().nth(LARGE_FUNCTION).is_some()
 }
 
+pub(crate) fn has_loop(function: Function) -> bool {
+    !invariants::innermost_loops(function).is_empty()
+}
+
 /// `vendor` has the first word on each pass.
 pub(crate) fn emit<'a>(
     module: &Module,
@@ -45,16 +49,17 @@ pub(crate) fn emit<'a>(
         has_repeats.get()
     };
     let had_repeats = |_| has_repeats.get();
-    let has_loop = |function| !invariants::innermost_loops(function).is_empty();
     let hide = |function: Function| invariants::hide(module, function);
     let reveal = |function: Function| invariants::reveal(module, function);
     let treat = |pass: &str, occurrence| {
         vendor(pass).unwrap_or(match (pass, occurrence) {
             _ if IDLE_ON_GPUS.contains(&pass) => Treatment::Drop,
-            // Value numbering cleans up after each strength reduction.
             ("slsr", _) => Treatment::RunIf(&look_for_repeats),
-            ("gvn", 1) | ("nary-reassociate", _) => Treatment::RunIf(&had_repeats),
+            // The optimiser has merged the loads, and `early-cse` follows for the arithmetic.
+            ("gvn", 1) => Treatment::Drop,
+            ("nary-reassociate", _) => Treatment::RunIf(&had_repeats),
             ("loop-reduce", _) => Treatment::Between(&hide, &reveal),
+            // It cleans up after loop strength reduction.
             ("gvn", 2) => Treatment::RunIf(&has_loop),
             _ => Treatment::Run,
         })

@@ -1,0 +1,59 @@
+//! Quick looks at a function, which tell whether a costly pass could gain anything.
+
+use std::collections::hash_map::Entry;
+
+use offload_llvm::{Function, Instruction, Module, Opcode, TypeKind, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// No thread has more.
+const MAX_ARRAY_REGISTERS: u64 = 512;
+
+/// Whether it loads or stores twice at one address, or keeps something on its stack.
+pub(crate) fn revisits_memory(function: Function) -> bool {
+    let mut addresses = FxHashSet::default();
+    function.instructions().any(|instruction| match instruction.opcode() {
+        Opcode::LLVMAlloca => true,
+        Opcode::LLVMLoad => !addresses.insert(instruction.operand(0)),
+        Opcode::LLVMStore => !addresses.insert(instruction.operand(1)),
+        _ => false,
+    })
+}
+
+/// Whether it calls a function that the module does not define.
+pub(crate) fn calls_out(function: Function) -> bool {
+    function.calls().filter_map(|call| call.callee()).any(|callee| callee.is_declaration() && !callee.is_intrinsic())
+}
+
+/// Estimates the most 32-bit registers that its computed values take at one time. Each counts from its definition to
+/// its last use in the order of the text. Local arrays count in full, since they often end up in registers.
+pub(crate) fn register_pressure(module: &Module, function: Function) -> u64 {
+    let instructions: Vec<_> = function.instructions().collect();
+    let mut registers_taken = FxHashMap::<Value, u64>::default();
+    let (mut now, mut most) = (0, 0);
+    for instruction in instructions.into_iter().rev() {
+        // The entry stays, so that a phi further up does not bring the value back to life.
+        now -= registers_taken.insert(instruction.value(), 0).unwrap_or(0);
+        for operand in instruction.operands().filter_map(Value::as_instruction) {
+            if let Entry::Vacant(entry) = registers_taken.entry(operand.value()) {
+                now += *entry.insert(registers_for(module, operand));
+            }
+        }
+        most = most.max(now);
+    }
+    most
+}
+
+fn registers_for(module: &Module, value: Instruction) -> u64 {
+    if value.opcode() == Opcode::LLVMAlloca {
+        return module.size_of(value.allocated_type()).div_ceil(4).min(MAX_ARRAY_REGISTERS);
+    }
+    match value.ty().kind() {
+        // A condition takes a scalar register.
+        TypeKind::Int { bits: 1 } => 0,
+        TypeKind::Int { bits } => bits.div_ceil(32).into(),
+        TypeKind::Half | TypeKind::BFloat | TypeKind::Float => 1,
+        TypeKind::Double => 2,
+        TypeKind::Pointer { .. } | TypeKind::Vector { .. } => module.size_of(value.ty()).div_ceil(4),
+        _ => 0,
+    }
+}
