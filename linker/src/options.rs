@@ -33,7 +33,7 @@ pub struct Options {
     pub features: Vec<String>,
     /// AMD: the values of SPIR-V specialization constants, by id.
     pub spec_constants: BTreeMap<u32, String>,
-    /// NVIDIA: left out, the lowest that the target and the code need.
+    /// NVIDIA: left out, the lowest that the target and the code need, and that gives the best code.
     pub ptx_version: Option<PtxVersion>,
     /// NVIDIA: make code that a debugger can follow, which ptxas does not optimise. Level 0 does too.
     pub device_debug: bool,

@@ -156,7 +156,9 @@ fn export_link_once_variables(linked: &mut Linked, resolution: &Resolution) {
         let is_winner = resolution.winners.get(&info.name).is_some_and(|winner| {
             resolution.candidates[winner.candidate].module().is_some_and(|source| source.id == symbol.source.id)
         });
-        let is_visible = info.linkage == Linkage::LinkOnce && !info.is_hidden && !info.is_dispensable;
+        // SPIR-V cannot say that a symbol is hidden, and clang marks what the host may name in generic code.
+        let is_hidden = info.is_hidden || symbol.source.summary.is_generic;
+        let is_visible = info.linkage == Linkage::LinkOnce && !is_hidden && !info.is_dispensable;
         if is_visible && is_winner && !exported.contains(&info.name) && !rules.is_control(&info.name) {
             linked.exports.push(Export { name: info.name.clone(), symbol: id });
         }

@@ -199,7 +199,7 @@ pub struct Code {
     /// AMD: the value of a SPIR-V specialization constant; repeatable
     #[arg(long = "spec-constant", value_name = "ID=VALUE", value_parser = pair::<u32, String>)]
     spec_constants: Vec<(u32, String)>,
-    /// NVIDIA: the version to write, such as 8.8 [default: the lowest that will do]
+    /// NVIDIA: the version to write, such as 8.8 [default: the lowest that gives the best code]
     #[arg(long, value_name = "X.Y")]
     ptx_version: Option<PtxVersion>,
     /// NVIDIA: an answer for __nvvm_reflect; repeatable
