@@ -1,9 +1,10 @@
-//! Compiles the C++ shim and links the parts of LLVM 22 that Offload uses, statically.
+//! Compiles the C++ shim and links the parts of LLVM that Offload uses, statically.
 
 use std::path::PathBuf;
 use std::process::Command;
 
-const PREFIX_VARIABLE: &str = "LLVM_SYS_221_PREFIX";
+const MAJOR: &str = "23";
+const PREFIX_VARIABLE: &str = "LLVM_SYS_231_PREFIX";
 const COMPONENTS: [&str; 9] = [
     "amdgpucodegen",
     "amdgpuasmparser",
@@ -21,6 +22,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/references.cpp");
     println!("cargo::rerun-if-changed=src/initializer.cpp");
     println!("cargo::rerun-if-changed=src/high_halves.cpp");
+    println!("cargo::rerun-if-changed=src/glibc.c");
     println!("cargo::rerun-if-env-changed={PREFIX_VARIABLE}");
     let config = find_llvm_config();
     let ask = |args: &[&str]| run(&config, args).expect("llvm-config failed");
@@ -42,20 +44,30 @@ fn main() {
             println!("cargo::rustc-link-lib=static:-bundle={name}");
         }
     }
+    // It comes after LLVM's libraries, since they need it.
+    cc::Build::new().file("src/glibc.c").flag("-fvisibility=hidden").compile("offload-glibc");
     println!("cargo::rustc-link-lib=z");
     println!("cargo::rustc-link-lib=zstd");
     println!("cargo::rustc-env=OFFLOAD_LLVM_VERSION={}", ask(&["--version"]));
 }
 
+/// The machine's own LLVM goes before the one that `tools/get-llvm` has unpacked.
 fn find_llvm_config() -> PathBuf {
     let candidates = match std::env::var_os(PREFIX_VARIABLE) {
         Some(prefix) => vec![PathBuf::from(prefix).join("bin/llvm-config")],
-        None => vec!["llvm-config-22".into(), "llvm-config".into()],
+        None => vec![format!("llvm-config-{MAJOR}").into(), "llvm-config".into(), unpacked().join("bin/llvm-config")],
     };
-    let is_22 = |path: &PathBuf| run(path, &["--version"]).is_some_and(|version| version.starts_with("22."));
-    candidates.into_iter().find(is_22).unwrap_or_else(|| {
-        panic!("LLVM 22 was not found: install llvm-22-dev, or set {PREFIX_VARIABLE} to the folder that holds it")
+    let is_right = |path: &PathBuf| run(path, &["--version"]).is_some_and(|it| it.split('.').next() == Some(MAJOR));
+    candidates.into_iter().find(is_right).unwrap_or_else(|| {
+        panic!("LLVM {MAJOR} was not found: run tools/get-llvm, or set {PREFIX_VARIABLE} to the folder that holds it")
     })
+}
+
+fn unpacked() -> PathBuf {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap_or_default().join(".cache"));
+    let sdk = variable("OFFLOAD_SDK").unwrap_or_else(|| cache.join("offload-sdk"));
+    sdk.join(format!("llvm-{MAJOR}/usr/lib/llvm-{MAJOR}"))
 }
 
 fn run(program: &PathBuf, args: &[&str]) -> Option<String> {

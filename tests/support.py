@@ -16,7 +16,9 @@ from elftools.elf.elffile import ELFFile
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 BUILD = Path(os.environ.get("OFFLOAD_BUILD", ROOT / "target/release"))
-LLVM = Path(subprocess.run(["llvm-config-22", "--bindir"], check=True, capture_output=True, text=True).stdout.strip())
+LLVM = Path(subprocess.check_output([ROOT / "tools/get-llvm"], text=True).strip(), "bin")
+# The release before ours. Its clang compiles the tests' inputs unless they ask for ours, as its bitcode is upgraded.
+LLVM_22 = Path(subprocess.check_output(["llvm-config-22", "--bindir"], text=True).strip())
 USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 SDK = Path(os.environ.get("OFFLOAD_SDK") or USER_CACHE / "offload-sdk")
 ROCM, CUDA = SDK / "rocm", SDK / "cuda"
@@ -68,7 +70,7 @@ def compiled(source: Path | str, suffix: str, *flags: object) -> Path:
             # Another worker may be compiling the same text.
             draft.write_text(text)
             draft.rename(path)
-        run(LLVM / "clang", "-w", *flags, path, "-o", draft)
+        run(LLVM_22 / "clang", "-w", *flags, path, "-o", draft)
         draft.rename(out)
     return out
 

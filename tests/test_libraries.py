@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import run_kernel
-from support import BUILD, CUDA, LLVM, ROCM, ROOT, TESTS, cuda, hidden_arguments, hip, link, needs, offload, run
+from support import BUILD, CUDA, LLVM, LLVM_22, ROCM, ROOT, TESTS, cuda, hidden_arguments, hip, link, needs, offload, run
 
 LIBRARIES = TESTS / "libraries"
 AMD = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"]
@@ -111,7 +111,7 @@ def test_the_libraries_compute_the_right_values(tmp_path, target):
 def test_the_ci_example_passes_and_catches_a_stray_printf(tmp_path):
     needs(CUDA / "bin/ptxas")
     project = Path(shutil.copytree(ROOT / "examples/ci", tmp_path / "project"))
-    tools = {"PATH": os.pathsep.join([str(BUILD), os.environ["PATH"]]), "CLANG": str(LLVM / "clang")}
+    tools = {"PATH": os.pathsep.join([str(BUILD), os.environ["PATH"]]), "CLANG": str(LLVM_22 / "clang")}
     environment = os.environ | tools | {"ROCM_PATH": str(ROCM), "CUDA_PATH": str(CUDA)}
     run(project / "check.sh", env=environment)
     tested = {case.get("classname").split()[1] for case in xml.parse(project / "build/checks.xml").iter("testcase")}

@@ -1,17 +1,11 @@
 //! Lists the calls that optimisation left, each with the reason.
 
-use offload_llvm::{Call, Function, Module};
+use offload_llvm::{Call, DenormalMode, Function, Module};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 /// Attributes that LLVM will not inline across, with the value that holds if one is not stated.
-const MODES: [(&str, &str); 5] = [
-    ("amdgpu-ieee", "true"),
-    ("amdgpu-dx10-clamp", "true"),
-    ("denormal-fp-math", "ieee,ieee"),
-    ("denormal-fp-math-f32", "ieee,ieee"),
-    ("target-features", ""),
-];
+const MODES: [(&str, &str); 3] = [("amdgpu-ieee", "true"), ("amdgpu-dx10-clamp", "true"), ("target-features", "")];
 
 /// A call that was not inlined.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,8 +40,13 @@ fn reason(call: Call, callee: Function, level: u8) -> String {
     let mode = |function: Function, (key, default): (&str, &'static str)| {
         function.attributes().string(key).unwrap_or(default.into())
     };
-    let differs =
-        |&it: &(&str, &'static str)| mode(caller, it) != mode(callee, it) && !mode(callee, it).starts_with("dynamic");
+    let differs = |&it: &(&str, &'static str)| mode(caller, it) != mode(callee, it);
+    let (ours, theirs) = (caller.denormals(), callee.denormals());
+    let denormals = [("float", ours.float, theirs.float), ("other types", ours.other, theirs.other)];
+    let clash = denormals.into_iter().find(|&(_, ours, theirs)| ours != theirs && theirs != DenormalMode::DYNAMIC);
+    let clash = clash.map_or(String::new(), |(types, ours, theirs)| {
+        format!("the denormal mode for {types} is {ours} in the caller but {theirs} in the callee")
+    });
     match MODES.into_iter().find(differs) {
         _ if callee.is_declaration() => "the callee is not in bitcode".into(),
         _ if level == 0 => "nothing is inlined at -O0".into(),
@@ -59,6 +58,7 @@ fn reason(call: Call, callee: Function, level: u8) -> String {
         Some(it) => {
             format!("\"{}\" is \"{}\" in the caller but \"{}\" in the callee", it.0, mode(caller, it), mode(callee, it))
         }
+        None if !clash.is_empty() => clash,
         None if callee.calls().any(|inner| [Some(callee), Some(caller)].contains(&inner.callee())) => {
             "the callee is recursive".into()
         }

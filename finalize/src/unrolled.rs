@@ -18,7 +18,7 @@ pub(crate) fn mark_loops(module: &Module) {
 
 /// The unroller counts in steps of a power of two, up to the length rounded down to a multiple of that.
 fn closes_unrolled_loop(branch: Instruction) -> bool {
-    if branch.opcode() != Opcode::LLVMBr || branch.operand(0).operation() != Some(Opcode::LLVMICmp) {
+    if branch.opcode() != Opcode::LLVMCondBr || branch.operand(0).operation() != Some(Opcode::LLVMICmp) {
         return false;
     }
     let comparison = branch.operand(0);

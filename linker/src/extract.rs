@@ -8,7 +8,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::amdgpu::printf;
 use crate::copier::Copier;
 use crate::graph::Via;
-use crate::numerics::flushes_denormals;
 use crate::summary::STRUCTOR_LISTS;
 use crate::upgrade::Upgrade;
 use crate::{Definition, GlobalKind, Linked, Numerics, Options, Result, Source, Structor, SymbolId, Workspace, vendor};
@@ -186,7 +185,7 @@ impl Linked {
         let users: Vec<_> =
             sources.iter().filter(|(it, _)| !it.summary.is_library).map(|(it, _)| it.summary.numerics()).collect();
         let all = |pick: fn(&Numerics) -> Option<bool>| users.iter().map(pick).min().flatten();
-        let all_flush = !kernels.is_empty() && kernels.iter().all(|&kernel| flushes_denormals(kernel));
+        let all_flush = !kernels.is_empty() && kernels.iter().all(|kernel| kernel.denormals().float.flushes());
         let compiled_with = Numerics {
             fast_math: all(|it| it.fast_math),
             finite_only: all(|it| it.finite_only),

@@ -1,13 +1,8 @@
 //! Applies the math options to functions and their instructions.
 
-use offload_llvm::{Attribute, Context, FastMath, Function, Instruction, TypeKind};
+use offload_llvm::{Context, DenormalMode, Denormals, FastMath, Function, Instruction, TypeKind};
 
 use crate::Numerics;
-
-/// The function attribute that says what happens to single-precision denormals.
-pub(crate) const DENORMAL_F32: &str = "denormal-fp-math-f32";
-/// The same for all other types.
-pub(crate) const DENORMAL: &str = "denormal-fp-math";
 
 impl Numerics {
     /// Whether to assume that all values are finite, which fast math implies.
@@ -15,18 +10,18 @@ impl Numerics {
         self.finite_only.or(self.fast_math)
     }
 
-    /// The modes of a user's function that the options override.
-    pub(crate) fn attributes(self, context: &Context) -> Vec<Attribute> {
-        let flush = self.flush_denormals.map(|on| if on { "preserve-sign,preserve-sign" } else { "ieee,ieee" });
-        let word = |choice: Option<bool>| choice.map(|on| if on { "true" } else { "false" });
-        let finite = word(self.is_finite_only());
-        let modes = [
-            (DENORMAL_F32, flush),
-            ("no-nans-fp-math", finite),
-            ("no-infs-fp-math", finite),
-            ("no-signed-zeros-fp-math", word(self.fast_math)),
-        ];
-        modes.into_iter().filter_map(|(key, value)| Some(context.string_attribute(key, value?))).collect()
+    /// These denormal modes, unless the options override them.
+    pub(crate) fn denormals(self, stated: Denormals) -> Denormals {
+        let chosen = self.flush_denormals.map(|on| if on { DenormalMode::FLUSH } else { DenormalMode::IEEE });
+        Denormals { float: chosen.unwrap_or(stated.float), ..stated }
+    }
+
+    /// Overrides the modes of a user's function.
+    pub(crate) fn apply_to_function(self, context: &Context, function: Function) {
+        function.set_denormals(context, self.denormals(function.denormals()));
+        if let Some(on) = self.fast_math {
+            function.attributes().add(context.string_attribute("no-signed-zeros-fp-math", &on.to_string()));
+        }
     }
 
     /// Overrides the fast-math flags of an instruction in a user's function.
@@ -51,10 +46,4 @@ impl Numerics {
             instruction.set_fast_math(after);
         }
     }
-}
-
-/// Whether a function runs with single-precision denormals flushed.
-pub(crate) fn flushes_denormals(function: Function) -> bool {
-    let mode = function.attributes().string(DENORMAL_F32).or_else(|| function.attributes().string(DENORMAL));
-    mode.is_some_and(|mode| mode.starts_with("preserve-sign") || mode.starts_with("positive-zero"))
 }

@@ -50,9 +50,8 @@ pub(crate) fn build_in(module: &Module, flags: &[String], options: &Options) -> 
     }
 
     let numerics = options.numerics;
-    let modes = numerics.attributes(module.context());
     for function in module.definitions().filter(|_| numerics != Numerics::default()) {
-        modes.iter().for_each(|&mode| function.attributes().add(mode));
+        numerics.apply_to_function(module.context(), function);
         function.instructions().for_each(|instruction| numerics.apply(instruction));
     }
     // Each choice, and the flags that state it. `-ffast-math` is spelt out, so that its halves can be chosen apart.

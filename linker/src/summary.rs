@@ -151,7 +151,7 @@ impl GlobalInfo {
         let unnamed_address = global.has_unnamed_address() || holds_nothing;
         let mut modes = FxHasher::default();
         if let Some(kernel) = kernel {
-            vendor::of(vendor).modes(kernel).hash(&mut modes);
+            (vendor::of(vendor).modes(kernel), kernel.denormals()).hash(&mut modes);
         }
         Self {
             name: global.name().into(),

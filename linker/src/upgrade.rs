@@ -1,8 +1,8 @@
 //! Gives each function the target's attributes, so that LLVM inlines it and never drops it for its features.
 
-use offload_llvm::{Attribute, Function, Machine, Module};
+use offload_llvm::release::attributes::restate_features;
+use offload_llvm::{Attribute, Context, DenormalMode, Denormals, Function, Machine, Module};
 
-use crate::numerics::{DENORMAL, DENORMAL_F32};
 use crate::{Linked, Numerics, Options, Symbol, math, vendor, virtual_calls};
 
 const FEATURES: &str = "target-features";
@@ -15,6 +15,7 @@ pub(crate) struct Upgrade<'a> {
     processor: Attribute,
     /// What library code takes over from the kernels.
     kernel_modes: Vec<Attribute>,
+    kernel_denormals: Denormals,
 }
 
 impl<'a> Upgrade<'a> {
@@ -28,14 +29,13 @@ impl<'a> Upgrade<'a> {
     ) -> Self {
         let (context, settings) = (module.context(), &linked.settings);
         let rules = vendor::of(settings.target.vendor());
-        let mut modes = shared_modes(kernels.iter().map(|&kernel| rules.modes(kernel)).collect());
+        let modes = shared_modes(kernels.iter().map(|&kernel| rules.modes(kernel)).collect());
         let features = modes.iter().find(|(key, _)| *key == FEATURES).map_or("", |(_, features)| features);
-        modes.push((FEATURES, rules.features(settings, &known(machine, features))));
         let mut kernel_modes: Vec<_> = modes.iter().map(|(key, value)| context.string_attribute(key, value)).collect();
-        kernel_modes
-            .extend(Numerics { flush_denormals: numerics.flush_denormals, ..Numerics::default() }.attributes(context));
+        kernel_modes.extend(feature_attributes(context, &rules.features(settings, &known(machine, features))));
+        let kernel_denormals = numerics.denormals(shared_denormals(kernels));
         let processor = context.string_attribute("target-cpu", &settings.target.processor());
-        Self { linked, module, machine, options, processor, kernel_modes }
+        Self { linked, module, machine, options, processor, kernel_modes, kernel_denormals }
     }
 
     /// `math_function` gives the module's copy of a library function that stands in for one of its intrinsics.
@@ -45,19 +45,20 @@ impl<'a> Upgrade<'a> {
         let mut added = vec![self.processor];
         if summary.is_library {
             added.extend(&self.kernel_modes);
+            function.set_denormals(context, self.kernel_denormals);
         } else {
             let stated = function.attributes().string(FEATURES).unwrap_or_default();
-            added.push(context.string_attribute(FEATURES, &rules.features(settings, &known(self.machine, &stated))));
+            added.extend(feature_attributes(context, &rules.features(settings, &known(self.machine, &stated))));
             added.extend(rules.note_features(&stated).map(|(key, value)| context.string_attribute(key, &value)));
             // SPIR-V loses the function attribute for this.
             let recorded = Numerics { flush_denormals: summary.numerics().flush_denormals, ..Numerics::default() };
-            added.extend(self.options.numerics.or(recorded).attributes(context));
+            self.options.numerics.or(recorded).apply_to_function(context, function);
         }
         if summary.level() == Some(0) && settings.level > 0 {
             overrule_optnone(function);
         }
         let keeps = |attribute: Attribute| match attribute.as_string() {
-            Some((key, _)) if summary.is_library && ["frame-pointer", DENORMAL, DENORMAL_F32].contains(&&*key) => false,
+            Some((key, _)) if summary.is_library && key == "frame-pointer" => false,
             Some((key, _)) => !rules.is_stale(&key, summary.is_library),
             None => true,
         };
@@ -92,18 +93,28 @@ impl<'a> Upgrade<'a> {
     }
 }
 
-/// The modes that all kernels have. Where they treat denormals differently, library code must suit either way.
+/// The modes that all kernels have.
 fn shared_modes(mut kernels: Vec<Vec<(&'static str, String)>>) -> Vec<(&'static str, String)> {
     kernels.dedup();
     let mut shared = kernels.first().cloned().unwrap_or_default();
     shared.retain(|mode| kernels.iter().all(|modes| modes.contains(mode)));
-    let is_stated = |modes: &Vec<(&str, String)>, key| modes.iter().any(|mode| mode.0 == key);
-    for key in [DENORMAL, DENORMAL_F32] {
-        if !is_stated(&shared, key) && kernels.iter().any(|modes| is_stated(modes, key)) {
-            shared.push((key, "dynamic,dynamic".into()));
-        }
-    }
     shared
+}
+
+/// Where the kernels treat denormals differently, library code must suit either way.
+fn shared_denormals(kernels: &[Function]) -> Denormals {
+    let both = |one, other| if one == other { one } else { DenormalMode::DYNAMIC };
+    let modes = kernels.iter().map(|kernel| kernel.denormals());
+    let shared =
+        modes.reduce(|all, next| Denormals { float: both(all.float, next.float), other: both(all.other, next.other) });
+    shared.unwrap_or_default()
+}
+
+/// The attributes that state a list of features.
+fn feature_attributes(context: &Context, features: &str) -> Vec<Attribute> {
+    let (features, others) = restate_features(features);
+    let others = others.into_iter().map(|key| context.string_attribute(key, ""));
+    others.chain([context.string_attribute(FEATURES, &features)]).collect()
 }
 
 /// The features without those that another compiler turned off, of which LLVM would complain on standard error.

@@ -95,8 +95,10 @@ pub(crate) trait VendorRules: Sync {
     /// Checks that the users' modules agree with each other and with the target.
     fn settle(&self, target: Target, level: u8, options: &Options, sources: &[Arc<Source>]) -> Result<Settings>;
 
-    /// The attributes of a kernel that library code must share to be inlined into it.
-    fn modes(&self, kernel: Function) -> Vec<(&'static str, String)>;
+    /// The string attributes of a kernel that library code must share to be inlined into it.
+    fn modes(&self, _kernel: Function) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
 
     /// Whether a string attribute must not survive the link.
     fn is_stale(&self, key: &str, from_library: bool) -> bool;

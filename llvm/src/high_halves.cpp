@@ -25,9 +25,9 @@ const MCInstrDesc &instructionNamed(const TargetInstrInfo &Instructions, StringR
 }
 
 const TargetRegisterClass *classNamed(const TargetRegisterInfo &Registers, StringRef Name) {
-  for (const TargetRegisterClass *Class : Registers.regclasses())
-    if (Registers.getRegClassName(Class) == Name)
-      return Class;
+  for (const TargetRegisterClass &Class : Registers.regclasses())
+    if (Registers.getRegClassName(&Class) == Name)
+      return &Class;
   report_fatal_error("the back end has no register class " + Name);
 }
 

@@ -1,4 +1,4 @@
-//! Owning wrappers over LLVM 22. Every `unsafe` call into LLVM is here.
+//! Owning wrappers over LLVM. Every `unsafe` call into LLVM is here.
 //!
 //! [`Context`], [`Module`] and [`Machine`] own what they wrap. [`Value`], [`Type`] and the types built on them are
 //! plain handles, as in LLVM itself, and two rules are left to the crates of this workspace, its only users:
@@ -29,6 +29,7 @@ mod machine;
 mod module;
 mod mover;
 mod references;
+pub mod release;
 mod types;
 mod value;
 
@@ -43,11 +44,10 @@ pub use llvm_sys::{LLVMAtomicOrdering as MemoryOrder, LLVMIntPredicate as Compar
 pub use machine::{Machine, process_options, set_process_options};
 pub use module::Module;
 pub use mover::{Mover, Rules};
+pub use release::VERSION;
+pub use release::attributes::{DenormalMode, Denormals};
 pub use types::{Type, TypeKind};
 pub use value::Value;
-
-/// The version of the LLVM that is linked in.
-pub const VERSION: &str = env!("OFFLOAD_LLVM_VERSION");
 
 /// LLVM's numbers for the calling conventions that Offload tells apart.
 pub mod convention {

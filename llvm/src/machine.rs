@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 use crate::codegen::Generator;
 use crate::ffi::{self, Opaque, Slice, Status};
+use crate::release::attributes::restate_features;
 use crate::{Error, Function, Instruction, Module};
 
 unsafe extern "C" {
@@ -35,7 +36,8 @@ impl Machine {
     /// A machine for an AMDGPU or NVPTX triple, a processor that LLVM knows, and a level from 0 to 3.
     pub fn new(triple: &str, processor: &str, features: &str, level: u8) -> Self {
         ffi::initialize();
-        let [triple, processor, features] = [triple, processor, features].map(Slice::of);
+        let (features, _) = restate_features(features);
+        let [triple, processor, features] = [triple, processor, &features].map(Slice::of);
         let raw = crate::fork::held_off(|| unsafe {
             offload_repair_high_halves();
             ffi::offload_machine_create(triple, processor, features, level.into())

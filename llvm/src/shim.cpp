@@ -7,6 +7,8 @@
 #include "llvm/AsmParser/LLParser.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/CodeGen/AsmPrinter.h"
+#include "llvm/CodeGen/AsmPrinterHandler.h"
 #include "llvm/IR/AutoUpgrade.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Intrinsics.h"
@@ -24,7 +26,7 @@
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Target/TargetMachine.h"
-#include "llvm/TargetParser/TargetParser.h"
+#include "llvm/TargetParser/AMDGPUTargetParser.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 #include "llvm/Transforms/Utils/ValueMapper.h"
 #include <csetjmp>
@@ -155,11 +157,22 @@ struct HookPass final : FunctionPass {
   }
 };
 
+// AMD's printer adds a handler for each module and keeps it, so a second module would get its descriptors twice.
+struct PrinterAccess : AsmPrinter {
+  static void forgetHandlers(AsmPrinter &Printer) {
+    (Printer.*&PrinterAccess::Handlers).clear();
+    Printer.*&PrinterAccess::NumUserHandlers = 0;
+  }
+};
+
 struct HookedPasses final : legacy::PassManager {
   Hooks Owner;
+  AsmPrinter *Printer = nullptr;
   void add(Pass *P) override {
     const PassInfo *Info = PassRegistry::getPassRegistry()->getPassInfo(P->getPassID());
     StringRef Name = Info ? Info->getPassArgument() : "";
+    if (P->getPassName() == "AMDGPU Assembly Printer")
+      Printer = static_cast<AsmPrinter *>(P);
     Verdict V = Owner.Judge(Owner.Schedule, {Name.data(), Name.size()});
     if (V.Before)
       PassManager::add(new HookPass(Owner, V, false));
@@ -316,7 +329,7 @@ bool offload_inline_call(LLVMValueRef Call) {
 // The overload of an intrinsic that has this type, or null.
 LLVMValueRef offload_declare_intrinsic(LLVMModuleRef M, unsigned ID, LLVMTypeRef T) {
   SmallVector<Type *> Overloads;
-  if (!Intrinsic::getIntrinsicSignature(ID, unwrap<FunctionType>(T), Overloads))
+  if (!Intrinsic::isSignatureValid(ID, unwrap<FunctionType>(T), Overloads))
     return nullptr;
   return wrap(Intrinsic::getOrInsertDeclaration(unwrap(M), ID, Overloads));
 }
@@ -403,9 +416,9 @@ void offload_machine_adopt(Machine *M, LLVMModuleRef IR) {
 
 // One feature a line: "+name" if the back end or the front end gives it to this processor, else "-name".
 void offload_machine_features(Machine *M, void *Sink) {
-  const MCSubtargetInfo &Info = *M->Target->getMCSubtargetInfo();
+  const MCSubtargetInfo &Info = M->Target->getMCSubtargetInfo();
   for (const SubtargetFeatureKV &Feature : Info.getAllProcessorFeatures())
-    put(Sink, Info.hasFeature(Feature.Value) ? "+" : "-"), put(Sink, Feature.Key), put(Sink, "\n");
+    put(Sink, Info.hasFeature(Feature.Value) ? "+" : "-"), put(Sink, Feature.key()), put(Sink, "\n");
   StringMap<bool> FrontEnd;
   if (Info.getTargetTriple().isAMDGPU())
     AMDGPU::fillAMDGPUFeatureMap(Info.getCPU(), Info.getTargetTriple(), FrontEnd);
@@ -431,7 +444,7 @@ void offload_find_uniform(Machine *M, LLVMValueRef F, const LLVMValueRef *Values
   FunctionAnalysisManager &Analyses = M->optimizer().Functions;
   const UniformityInfo &Info = Analyses.getResult<UniformityInfoAnalysis>(*unwrap<Function>(F));
   for (size_t I = 0; I < Count; ++I)
-    AreUniform[I] = none_of(unwrap<Instruction>(Values[I])->operands(), [&](Use &U) { return Info.isDivergentUse(U); });
+    AreUniform[I] = none_of(unwrap<Instruction>(Values[I])->operands(), [&](Use &U) { return Info.isDivergentAtUse(U); });
   Analyses.clear();
 }
 
@@ -449,6 +462,8 @@ Status offload_emit(Machine *M, LLVMModuleRef IR, bool Assembly, bool Reuse, con
         return fail(Sink, "the back end cannot write this kind of file");
     }
     G.Passes.run(*unwrap(IR));
+    if (G.Passes.Printer)
+      PrinterAccess::forgetHandlers(*G.Passes.Printer);
     return Done;
   });
   put(Out, G.Stream.str());

@@ -10,8 +10,8 @@ use offload_targets::amdgpu::{HiddenArg, Processor, TargetId, Usage};
 use offload_targets::nvptx::{PtxVersion, Sm};
 
 static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
-    let output = Command::new("llvm-config-22").arg("--bindir").output().expect("llvm-config-22 is installed");
-    String::from_utf8(output.stdout).unwrap().trim().into()
+    let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../tools/get-llvm")).output().unwrap();
+    PathBuf::from(String::from_utf8(output.stdout).unwrap().trim()).join("bin")
 });
 
 fn run(tool: &str, arguments: &str, input: &[u8]) -> Output {

@@ -3,7 +3,7 @@
 ; SAYS: the callee is recursive
 ; SAYS: it goes through a pointer
 ; SAYS: "amdgpu-ieee" is "true" in the caller but "false" in the callee
-; SAYS: "denormal-fp-math-f32" is "ieee,ieee" in the caller but "preserve-sign,preserve-sign" in the callee
+; SAYS: the denormal mode for float is ieee in the caller but preservesign in the callee
 ; SILENT-ON: inlined_away
 ; SILENT-ON: too large
 ; LINK: --arch gfx942 --list-calls -O0

@@ -1,10 +1,8 @@
-; Full debug info has differences of labels, which need PTX 7.5.
+; Full debug info must be written in a PTX version that has all that it uses.
 ; LINK: --arch sm_{61,75,80} -O0
-; HAS: ^\.version 7\.5\n\.target sm_\d+, debug
+; HAS: ^\.target sm_\d+, debug
 ; RUN: k(zeros(1, i32)) -> [1]
 ; LINK: --arch sm_80 -O0 --emit cubin
-; LINK: --arch sm_80 -O0 --ptx-version 7.4
-; ERROR: a difference of labels in a debug section needs PTX 7.5, not 7.4
 ; LINK: --arch sm_75
 ; HAS: ^\.version 6\.3\n\.target sm_75$
 ; HAS: \.loc\s+1 2 0

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use offload_llvm::{Linkage, Module, Visibility};
 use offload_targets::demangle;
+use rustc_hash::FxHashMap;
 
 /// Each character that PTX forbids becomes `_$_`, as LLVM does it for local names.
 pub(super) fn legal(name: &str) -> Cow<'_, str> {
@@ -41,26 +42,24 @@ pub(super) fn resolve_variable_aliases(module: &Module) -> Vec<String> {
     warnings
 }
 
-/// LLVM numbers calls through the life of a target machine, so the numbers would tell what it compiled before. Each
-/// call has a scope of its own, in which its prototype needs no number.
+/// LLVM numbers calls and their prototypes through the life of a target machine, so the numbers would tell what it
+/// compiled before. Calls need none, and each function gets its prototypes numbered anew.
 pub(super) fn forget_call_numbers(ptx: &str) -> String {
-    let (mut text, mut prototype) = (String::with_capacity(ptx.len()), None);
+    let (mut text, mut prototypes) = (String::with_capacity(ptx.len()), FxHashMap::<&str, usize>::default());
     for line in ptx.split_inclusive('\n') {
-        match line.strip_prefix("\t{ // callseq ") {
-            Some(numbers) => {
-                prototype = numbers.split(',').next().map(|number| format!("prototype_{number}"));
-                text.push_str("\t{\n");
-            }
-            None if line.starts_with("\t} // callseq ") => {
-                prototype = None;
-                text.push_str("\t}\n");
-            }
-            None => match &prototype {
-                Some(name) if line.contains(".callprototype") || line.ends_with(&format!(", {name};\n")) => {
-                    text.push_str(&line.replace(name, "$L__prototype"));
-                }
-                _ => text.push_str(line),
-            },
+        let declared =
+            line.split_once(" : .callprototype").map(|(name, _)| name).filter(|_| line.starts_with("prototype_"));
+        let called = line.strip_suffix(";\n").and_then(|call| call.rsplit_once(", ")).map(|(_, name)| name);
+        if line == "}\n" {
+            prototypes.clear();
+        } else if let Some(name) = declared {
+            prototypes.insert(name, prototypes.len());
+        }
+        match declared.or(called).and_then(|name| prototypes.get_key_value(name)) {
+            Some((name, number)) => text.push_str(&line.replace(name, &format!("$L__prototype{number}"))),
+            None if line.starts_with("\t{ // callseq ") => text.push_str("\t{\n"),
+            None if line.starts_with("\t} // callseq ") => text.push_str("\t}\n"),
+            None => text.push_str(line),
         }
     }
     text

@@ -8,12 +8,12 @@ mod settle;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use offload_llvm::release::attributes::THREAD_GROUP_SPLIT;
 use offload_llvm::{Function, Module};
 use offload_targets::Target;
 
 use crate::libraries::Search;
 use crate::math::MathUse;
-use crate::numerics::{DENORMAL, DENORMAL_F32};
 use crate::vendor::{VendorRules, stated};
 use crate::{Numerics, Options, Result, Settings, Source};
 
@@ -165,7 +165,7 @@ impl VendorRules for Amdgpu {
     }
 
     fn modes(&self, kernel: Function) -> Vec<(&'static str, String)> {
-        let mut modes = stated(kernel, &[DENORMAL, DENORMAL_F32, "amdgpu-ieee", "amdgpu-dx10-clamp"]);
+        let mut modes = stated(kernel, &[THREAD_GROUP_SPLIT, "amdgpu-ieee", "amdgpu-dx10-clamp"]);
         let features = kernel.attributes().string("target-features").unwrap_or_default();
         modes.push(("target-features", kept_features(&features).collect::<Vec<_>>().join(",")));
         modes
@@ -174,7 +174,7 @@ impl VendorRules for Amdgpu {
     fn is_stale(&self, key: &str, from_library: bool) -> bool {
         let library_modes = ["amdgpu-ieee", "amdgpu-dx10-clamp", "amdgpu-waves-per-eu", "amdgpu-flat-work-group-size"];
         // What one module's optimiser inferred does not hold once other code is linked in.
-        key.starts_with("amdgpu-no-")
+        key.starts_with("amdgpu-no-") && key != "amdgpu-no-fwd-progress"
             || key == "amdgpu-implicitarg-num-bytes"
             || from_library && (library_modes.contains(&key) || key == "amdgpu-agpr-alloc")
     }

@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use offload_llvm::{Builder, Function, Module, Opcode};
+use offload_llvm::{Builder, Module, Opcode};
 use offload_targets::Target;
 use offload_targets::nvptx::{PtxVersion, Sm, WARP_SIZE};
 
 use crate::libraries::Search;
 use crate::math::MathUse;
-use crate::numerics::{DENORMAL, DENORMAL_F32};
-use crate::vendor::{VendorRules, stated};
+use crate::vendor::VendorRules;
 use crate::{ErrorKind, Numerics, Options, Result, Settings, Source};
 
 pub(crate) const ANNOTATIONS: &str = "nvvm.annotations";
@@ -97,10 +96,6 @@ impl VendorRules for Nvptx {
         }
         let features = format!("+ptx{}", version.0);
         Ok(Settings { target, level, features, wave_size: WARP_SIZE, code_object_version: 0 })
-    }
-
-    fn modes(&self, kernel: Function) -> Vec<(&'static str, String)> {
-        stated(kernel, &[DENORMAL, DENORMAL_F32])
     }
 
     fn is_stale(&self, _key: &str, _from_library: bool) -> bool {

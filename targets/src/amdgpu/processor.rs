@@ -5,7 +5,7 @@ use super::occupancy::{CDNA2, CDNA4, ComputeUnit, GCN, GFX12_5, RDNA1, RDNA2, RD
 /// An AMD processor, or a generic family of them.
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Processor {
-    /// The generation, 9 to 12.
+    /// The generation, 9 to 13.
     pub major: u32,
     /// The minor version of the instruction set.
     pub minor: u32,
@@ -28,6 +28,7 @@ pub struct Processor {
 type Settings = (bool, bool);
 const NEITHER: Settings = (false, false);
 const XNACK: Settings = (true, false);
+const SRAMECC: Settings = (false, true);
 const BOTH: Settings = (true, true);
 
 const fn row(
@@ -42,7 +43,7 @@ const fn row(
 }
 
 impl Processor {
-    /// Every gfx9 to gfx12 processor of LLVM 22.
+    /// Every processor that LLVM knows from gfx9 on.
     pub const ALL: &'static [Self] = &[
         row("gfx900", [9, 0, 0], 0x2c, Some("gfx9-generic"), XNACK, &GCN),
         row("gfx902", [9, 0, 2], 0x2d, Some("gfx9-generic"), XNACK, &GCN),
@@ -73,16 +74,24 @@ impl Processor {
         row("gfx1151", [11, 5, 1], 0x4a, Some("gfx11-generic"), NEITHER, &RDNA3_LARGE),
         row("gfx1152", [11, 5, 2], 0x55, Some("gfx11-generic"), NEITHER, &RDNA2),
         row("gfx1153", [11, 5, 3], 0x58, Some("gfx11-generic"), NEITHER, &RDNA2),
+        row("gfx1154", [11, 5, 4], 0x57, Some("gfx11-generic"), NEITHER, &RDNA2),
+        row("gfx1170", [11, 7, 0], 0x5d, Some("gfx11-7-generic"), NEITHER, &RDNA2),
+        row("gfx1171", [11, 7, 1], 0x5e, Some("gfx11-7-generic"), NEITHER, &RDNA2),
+        row("gfx1172", [11, 7, 2], 0x5c, Some("gfx11-7-generic"), NEITHER, &RDNA2),
         row("gfx1200", [12, 0, 0], 0x48, Some("gfx12-generic"), NEITHER, &RDNA3_LARGE),
         row("gfx1201", [12, 0, 1], 0x4e, Some("gfx12-generic"), NEITHER, &RDNA3_LARGE),
-        row("gfx1250", [12, 5, 0], 0x49, None, BOTH, &GFX12_5),
-        row("gfx1251", [12, 5, 1], 0x5a, None, BOTH, &GFX12_5),
+        row("gfx1250", [12, 5, 0], 0x49, Some("gfx12-5-generic"), SRAMECC, &GFX12_5),
+        row("gfx1251", [12, 5, 1], 0x5a, Some("gfx12-5-generic"), SRAMECC, &GFX12_5),
+        row("gfx1310", [13, 1, 0], 0x50, Some("gfx13-generic"), NEITHER, &RDNA2),
         row("gfx9-generic", [9, 0, 0], 0x51, None, XNACK, &GCN),
         row("gfx9-4-generic", [9, 4, 2], 0x5f, None, BOTH, &CDNA2),
         row("gfx10-1-generic", [10, 1, 0], 0x52, None, XNACK, &RDNA1),
         row("gfx10-3-generic", [10, 3, 0], 0x53, None, NEITHER, &RDNA2),
         row("gfx11-generic", [11, 0, 3], 0x54, None, NEITHER, &RDNA2),
+        row("gfx11-7-generic", [11, 7, 0], 0x62, None, NEITHER, &RDNA2),
         row("gfx12-generic", [12, 0, 0], 0x59, None, NEITHER, &RDNA3_LARGE),
+        row("gfx12-5-generic", [12, 5, 0], 0x5b, None, SRAMECC, &GFX12_5),
+        row("gfx13-generic", [13, 1, 0], 0x63, None, NEITHER, &RDNA2),
     ];
 
     /// The processor of this name, in any letter case.
@@ -93,6 +102,11 @@ impl Processor {
     /// Whether this stands for a family. Generic code needs code object v6.
     pub fn is_generic(&self) -> bool {
         self.name.ends_with("-generic")
+    }
+
+    /// Whether it has `xnack` with no way to turn it off, so that a target id does not set it.
+    pub fn always_has_xnack(&self) -> bool {
+        (self.major, self.minor) == (12, 5)
     }
 
     /// The value of the device libraries' `__oclc_ISA_version`.

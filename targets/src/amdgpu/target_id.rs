@@ -45,7 +45,7 @@ impl TargetId {
             Some(true) => 3,
         };
         self.processor.mach
-            | field(self.processor.supports_xnack, self.xnack) << XNACK_SHIFT
+            | field(self.processor.supports_xnack || self.processor.always_has_xnack(), self.xnack) << XNACK_SHIFT
             | field(self.processor.supports_sramecc, self.sramecc) << SRAMECC_SHIFT
             | if self.processor.is_generic() { GENERIC_VERSION_1 } else { 0 }
     }
@@ -85,6 +85,7 @@ impl FromStr for TargetId {
         let mut id = Self::from(processor);
         for part in parts {
             let (feature, supported, setting) = match part.to_ascii_lowercase().as_str() {
+                "xnack+" if processor.always_has_xnack() => continue,
                 "xnack+" | "xnack-" => ("xnack", processor.supports_xnack, &mut id.xnack),
                 "sramecc+" | "sramecc-" => ("sramecc", processor.supports_sramecc, &mut id.sramecc),
                 _ => return Err(Error::UnknownFeature { id: text.to_owned(), feature: part.to_owned() }),

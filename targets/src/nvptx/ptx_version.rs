@@ -10,12 +10,12 @@ use crate::Error;
 pub struct PtxVersion(pub u32);
 
 impl PtxVersion {
-    /// No later version gives better code in LLVM 22.
+    /// No later version gives better code.
     pub const FASTEST: Self = Self(88);
 
-    /// Every version that LLVM 22 can write, oldest first.
+    /// Every version that LLVM can write, oldest first.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
-        [32..=32, 40..=43, 50..=50, 60..=65, 70..=78, 80..=88, 90..=90].into_iter().flatten().map(Self)
+        [32..=32, 40..=43, 50..=50, 60..=65, 70..=78, 80..=88, 90..=93].into_iter().flatten().map(Self)
     }
 }
 

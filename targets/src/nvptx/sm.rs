@@ -17,7 +17,7 @@ pub enum Suffix {
     Architecture,
 }
 
-/// An NVIDIA architecture that LLVM 22 knows, such as `sm_90a`.
+/// An NVIDIA architecture that LLVM knows, such as `sm_90a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Sm {
     number: u32,

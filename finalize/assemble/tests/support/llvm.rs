@@ -5,8 +5,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 static BINDIR: LazyLock<PathBuf> = LazyLock::new(|| {
-    let output = Command::new("llvm-config-22").arg("--bindir").output().expect("LLVM 22 is installed");
-    String::from_utf8(output.stdout).unwrap().trim().into()
+    let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/get-llvm")).output().unwrap();
+    PathBuf::from(String::from_utf8(output.stdout).unwrap().trim()).join("bin")
 });
 
 /// Runs an LLVM tool on files with these contents, and returns what it prints.

@@ -6,8 +6,8 @@ use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
 
 static BIN: LazyLock<PathBuf> = LazyLock::new(|| {
-    let output = Command::new("llvm-config-22").arg("--bindir").output().expect("llvm-config-22 is installed");
-    String::from_utf8(output.stdout).unwrap().trim().into()
+    let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/get-llvm")).output().unwrap();
+    PathBuf::from(String::from_utf8(output.stdout).unwrap().trim()).join("bin")
 });
 
 pub fn try_run(tool: &str, arguments: &[&str], input: &[u8]) -> Output {
