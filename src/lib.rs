@@ -27,7 +27,7 @@ mod worker;
 pub use destination::{Destination, keep_apart, stem_of_temporaries, write_file};
 pub use offload_finalize::{Cache, CacheStats, CallLeft, Format, Image, Need, Observer, Step};
 pub use offload_linker::{
-    Binding, Constant, Error, ErrorKind, Extraction, Input, LibraryPaths, Numerics, Options, Pull, Result,
+    Binding, Constant, Contraction, Error, ErrorKind, Extraction, Input, LibraryPaths, Numerics, Options, Pull, Result,
 };
 pub use offload_report as report;
 pub use offload_targets::nvptx::PtxVersion;

@@ -45,7 +45,7 @@ pub use graph::{Definition, Edge, Export, Linked, Structor, Symbol, SymbolId};
 pub use input::{Input, Object, Pull};
 pub use libraries::{Libraries, LibraryPaths, file_fingerprint};
 pub use nvptx::STATED_PTX_VERSION;
-pub use options::{Binding, Constant, Numerics, Options};
+pub use options::{Binding, Constant, Contraction, Numerics, Options};
 pub use program::{ObjectSymbols, Program, Toolbox};
 pub use resolve::Extraction;
 pub use saved::is_saved_program;

@@ -13,6 +13,12 @@ pub struct Options {
     pub level: Option<u8>,
     /// Floating-point shortcuts.
     pub numerics: Numerics,
+    /// Whether a multiplication and an addition may be fused. Left out: as each instruction says.
+    pub fp_contract: Option<Contraction>,
+    /// Prefer small code to fast code, as `-Os` does.
+    pub optimize_size: bool,
+    /// The most vector registers that a kernel may use.
+    pub max_registers: Option<u32>,
     /// Only these kernels, and those that share a mutable variable with them. Empty: all.
     pub kernels: Vec<String>,
     /// Device functions to keep and export, as glob patterns.
@@ -37,10 +43,24 @@ pub struct Options {
     pub ptx_version: Option<PtxVersion>,
     /// NVIDIA: make code that a debugger can follow, which ptxas does not optimise. Level 0 does too.
     pub device_debug: bool,
+    /// NVIDIA: more arguments for ptxas.
+    pub ptxas_options: Vec<String>,
     /// NVIDIA: answers for `__nvvm_reflect`.
     pub reflect: BTreeMap<String, i32>,
     /// Values to build into the code.
     pub bindings: Vec<Binding>,
+}
+
+/// Where a multiplication and an addition are fused, as with clang's `-ffp-contract`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Contraction {
+    /// Nowhere, but for a call to `fma`.
+    Off,
+    /// Only where the compiler saw both in one expression.
+    On,
+    /// Wherever it is faster.
+    Fast,
 }
 
 /// Floating-point shortcuts. One that is left out is off, unless generic input was compiled with it.
