@@ -22,6 +22,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/references.cpp");
     println!("cargo::rerun-if-changed=src/initializer.cpp");
     println!("cargo::rerun-if-changed=src/high_halves.cpp");
+    println!("cargo::rerun-if-changed=src/remarks.cpp");
     println!("cargo::rerun-if-changed=src/glibc.c");
     println!("cargo::rerun-if-env-changed={PREFIX_VARIABLE}");
     let config = find_llvm_config();
@@ -35,6 +36,7 @@ fn main() {
     shim.file("src/references.cpp");
     shim.file("src/initializer.cpp");
     shim.file("src/high_halves.cpp");
+    shim.file("src/remarks.cpp");
     shim.flag("-fvisibility=hidden").compile("offload-shim");
 
     println!("cargo::rustc-link-search=native={}", ask(&["--libdir"]));

@@ -50,6 +50,12 @@ pub(crate) struct Generator {
     passes: Vec<(String, u32, Verdict)>,
 }
 
+/// The file that split debug info goes to.
+pub(crate) struct Dwo {
+    name: String,
+    bytes: Vec<u8>,
+}
+
 struct Schedule<'a> {
     treat: &'a dyn Fn(&str, u32) -> Treatment<'a>,
     generator: Generator,
@@ -101,6 +107,14 @@ impl Schedule<'_> {
 }
 
 impl Machine {
+    /// Runs `work`, in which [`Self::emit`] leaves most debug info out of an object. Also returns that debug info,
+    /// as the file that the object refers to by `name`.
+    pub fn splitting_debug_info<T>(&self, name: &str, work: impl FnOnce() -> T) -> (T, Vec<u8>) {
+        self.dwo.replace(Some(Dwo { name: name.to_owned(), bytes: Vec::new() }));
+        let result = work();
+        (result, self.dwo.take().map_or_else(Vec::new, |dwo| dwo.bytes))
+    }
+
     /// Generates code, which changes the module. `treat` is asked about each pass in turn, by the name that
     /// `llc -debug-pass=Arguments` gives it and by which occurrence of that name it is, from 1.
     pub fn emit<'a>(
@@ -114,15 +128,21 @@ impl Machine {
         // LLVM resets its passes between modules, but not all that text, debug info and assembly leave in its writers:
         // the PTX writer keeps pointers into the last module.
         let has_assembly = || module.definitions().flat_map(Function::calls).any(|it| it.target().is_inline_assembly());
+        let mut dwo = self.dwo.borrow_mut();
         let is_plain = output == Output::Object
+            && dwo.is_none()
             && module.named_metadata("llvm.dbg.cu").is_empty()
             && module.assembly().is_empty()
             && !has_assembly();
         let reuse = self.last_generator.take().is_some_and(|earlier| is_plain && schedule.adopt(earlier));
         let hooks = ffi::Hooks { schedule: (&raw mut schedule).cast(), judge: Schedule::judge, run: Schedule::hook };
         let (mut bytes, assembly) = (Vec::new(), output == Output::Assembly);
+        let (dwo_name, dwo_bytes) = match &mut *dwo {
+            Some(dwo) => (Slice::of(&dwo.name), &mut dwo.bytes),
+            None => (Slice::of(""), &mut Vec::new()),
+        };
         let result = module.context().call(|error| unsafe {
-            ffi::offload_emit(self.raw, module.raw(), assembly, reuse, &hooks, &mut bytes, error)
+            ffi::offload_emit(self.raw, module.raw(), assembly, reuse, &hooks, dwo_name, &mut bytes, dwo_bytes, error)
         });
         match result.is_ok() && is_plain {
             true => self.last_generator.set(Some(schedule.generator)),

@@ -13,9 +13,16 @@ pub struct Slice {
 }
 
 impl Slice {
+    /// Unlike an empty slice, it has no address.
+    pub const NONE: Self = Self { data: std::ptr::null(), size: 0 };
+
     pub fn of(bytes: &(impl AsRef<[u8]> + ?Sized)) -> Self {
         let bytes = bytes.as_ref();
         Self { data: bytes.as_ptr().cast(), size: bytes.len() }
+    }
+
+    pub unsafe fn bytes<'a>(self) -> &'a [u8] {
+        unsafe { bytes(self.data, self.size) }
     }
 
     pub unsafe fn text<'a>(self) -> Cow<'a, str> {
@@ -88,7 +95,7 @@ unsafe extern "C" {
     pub fn offload_mover_copy_metadata(mover: Opaque, to: LLVMValueRef, from: LLVMValueRef);
     pub fn offload_mover_trim_compile_units(mover: Opaque, source: LLVMModuleRef, keep_lists: bool);
     pub fn offload_mover_finish_compile_units(mover: Opaque, source: LLVMModuleRef, to: LLVMModuleRef);
-    pub fn offload_machine_create(triple: Slice, processor: Slice, features: Slice, level: c_int) -> Opaque;
+    pub fn offload_machine_create(triple: Slice, processor: Slice, features: Slice, abi: Slice, level: c_int) -> Opaque;
     pub fn offload_machine_dispose(machine: Opaque);
     pub fn offload_machine_drop_generator(machine: Opaque);
     pub fn offload_machine_adopt(machine: Opaque, module: LLVMModuleRef);
@@ -113,7 +120,9 @@ unsafe extern "C" {
         assembly: bool,
         reuse: bool,
         hooks: &Hooks,
+        dwo_name: Slice,
         out: Sink,
+        dwo_out: Sink,
         error: Sink,
     ) -> Status;
 }

@@ -30,6 +30,7 @@ mod module;
 mod mover;
 mod references;
 pub mod release;
+pub mod remarks;
 mod types;
 mod value;
 

@@ -1,12 +1,12 @@
 //! A target machine: one processor, its features, and optimisation for it.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use crate::codegen::Generator;
+use crate::codegen::{Dwo, Generator};
 use crate::ffi::{self, Opaque, Slice, Status};
 use crate::release::attributes::restate_features;
 use crate::{Error, Function, Instruction, Module};
@@ -20,6 +20,7 @@ unsafe extern "C" {
 pub struct Machine {
     pub(crate) raw: Opaque,
     pub(crate) last_generator: Cell<Option<Generator>>,
+    pub(crate) dwo: RefCell<Option<Dwo>>,
     features: OnceCell<HashMap<String, bool>>,
 }
 
@@ -34,15 +35,20 @@ impl Drop for Machine {
 
 impl Machine {
     /// A machine for an AMDGPU or NVPTX triple, a processor that LLVM knows, and a level from 0 to 3.
+    ///
+    /// Among NVPTX's features, `+shortptr` chooses the ABI whose shared, constant and local pointers have 32 bits.
     pub fn new(triple: &str, processor: &str, features: &str, level: u8) -> Self {
         ffi::initialize();
         let (features, _) = restate_features(features);
-        let [triple, processor, features] = [triple, processor, &features].map(Slice::of);
+        let (short_pointers, features): (Vec<_>, Vec<_>) = features.split(',').partition(|&name| name == "+shortptr");
+        let features = features.join(",");
+        let abi = if short_pointers.is_empty() { "" } else { "shortptr" };
+        let [triple, processor, features, abi] = [triple, processor, &features, abi].map(Slice::of);
         let raw = crate::fork::held_off(|| unsafe {
             offload_repair_high_halves();
-            ffi::offload_machine_create(triple, processor, features, level.into())
+            ffi::offload_machine_create(triple, processor, features, abi, level.into())
         });
-        Self { raw, last_generator: Cell::new(None), features: OnceCell::new() }
+        Self { raw, last_generator: Cell::new(None), dwo: RefCell::new(None), features: OnceCell::new() }
     }
 
     /// Gives a module this machine's triple and data layout.

@@ -9,6 +9,7 @@
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/CodeGen/AsmPrinter.h"
 #include "llvm/CodeGen/AsmPrinterHandler.h"
+#include "llvm/CodeGen/CommandFlags.h"
 #include "llvm/IR/AutoUpgrade.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Intrinsics.h"
@@ -183,8 +184,8 @@ struct HookedPasses final : legacy::PassManager {
 };
 
 struct CodeGenerator {
-  SmallVector<char, 0> Bytes;
-  raw_svector_ostream Stream{Bytes};
+  SmallVector<char, 0> Bytes, DwoBytes;
+  raw_svector_ostream Stream{Bytes}, DwoStream{DwoBytes};
   HookedPasses Passes;
 };
 
@@ -194,6 +195,9 @@ struct Machine {
   std::unique_ptr<CodeGenerator> Generator;
   Optimizer &optimizer() { return *(Passes ? Passes : Passes = std::make_unique<Optimizer>(Target.get())); }
 };
+
+// The options that lld and llc add to LLVM's own, such as -stack-size-section. They exist once options are set.
+static std::optional<codegen::RegisterCodeGenFlags> CodeGenFlags;
 
 static void dropBody(Function &F) {
   F.dropAllReferences();
@@ -213,6 +217,7 @@ void offload_initialize(decltype(Append) AppendToSink) {
 }
 
 Status offload_set_options(int Count, const char *const *Arguments, void *Sink) {
+  CodeGenFlags.emplace();
   std::string Message;
   raw_string_ostream Stream(Message);
   return cl::ParseCommandLineOptions(Count, Arguments, "", &Stream) ? Done : fail(Sink, Message);
@@ -394,10 +399,11 @@ void offload_mover_finish_compile_units(Mover *M, LLVMModuleRef Source, LLVMModu
   }
 }
 
-Machine *offload_machine_create(Slice TripleName, Slice Processor, Slice Features, int Level) {
+Machine *offload_machine_create(Slice TripleName, Slice Processor, Slice Features, Slice Abi, int Level) {
   Triple T((StringRef(TripleName)));
   std::string Problem;
-  TargetOptions Options;
+  TargetOptions Options = CodeGenFlags ? codegen::InitTargetOptionsFromCodeGenFlags(T) : TargetOptions();
+  Options.MCOptions.ABIName = StringRef(Abi).str();
   Options.FunctionSections = Options.DataSections = T.isAMDGPU();
   Options.MCOptions.AsmVerbose = T.isAMDGPU();
   Options.UseInitArray = true;
@@ -449,7 +455,10 @@ void offload_find_uniform(Machine *M, LLVMValueRef F, const LLVMValueRef *Values
 }
 
 // With Reuse, runs the passes of the last call again, which must have succeeded.
-Status offload_emit(Machine *M, LLVMModuleRef IR, bool Assembly, bool Reuse, const Hooks *Owner, void *Out, void *Sink) {
+// With a DwoName, most debug info goes to DwoOut, and the code refers to it by that name.
+Status offload_emit(Machine *M, LLVMModuleRef IR, bool Assembly, bool Reuse, const Hooks *Owner, Slice DwoName,
+                    void *Out, void *DwoOut, void *Sink) {
+  M->Target->Options.MCOptions.SplitDwarfFile = StringRef(DwoName).str();
   if (!Reuse)
     M->Generator = std::make_unique<CodeGenerator>();
   CodeGenerator &G = *M->Generator;
@@ -458,7 +467,7 @@ Status offload_emit(Machine *M, LLVMModuleRef IR, bool Assembly, bool Reuse, con
     if (!Reuse) {
       G.Passes.add(new TargetLibraryInfoWrapperPass(M->Target->getTargetTriple()));
       auto Kind = Assembly ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile;
-      if (M->Target->addPassesToEmitFile(G.Passes, G.Stream, nullptr, Kind))
+      if (M->Target->addPassesToEmitFile(G.Passes, G.Stream, DwoName.Size ? &G.DwoStream : nullptr, Kind))
         return fail(Sink, "the back end cannot write this kind of file");
     }
     G.Passes.run(*unwrap(IR));
@@ -467,6 +476,7 @@ Status offload_emit(Machine *M, LLVMModuleRef IR, bool Assembly, bool Reuse, con
     return Done;
   });
   put(Out, G.Stream.str());
+  put(DwoOut, G.DwoStream.str());
   G.Bytes = {};
   if (Result == Abandoned)
     M->Generator.release();
