@@ -13,6 +13,7 @@
 //! Nothing here prints, exits, panics or sets a signal handler. All types can be shared between threads.
 
 mod destination;
+mod disassembly;
 mod ledger;
 pub mod link_line;
 mod output;

@@ -92,6 +92,7 @@ impl Emit {
 pub struct Output {
     /// The image for each request; none in a saved Program.
     pub images: Vec<Image>,
+    emit: Emit,
     /// Unless the file is the one image itself.
     container: Option<Vec<u8>>,
 }
@@ -100,6 +101,15 @@ impl Output {
     /// The file.
     pub fn data(&self) -> &[u8] {
         self.container.as_deref().or(self.images.first().map(|image| &*image.data)).unwrap_or_default()
+    }
+
+    /// The file in compressed form, which only a bundle has.
+    pub fn compressed(&self) -> Result<Vec<u8>> {
+        if self.emit != Emit::Bundle {
+            return Err(ErrorKind::Options.error("only a bundle can be compressed"));
+        }
+        offload_containers::compress_bundle(self.data())
+            .map_err(|error| ErrorKind::Internal.error(format!("cannot compress the bundle: {error}")))
     }
 }
 
@@ -113,7 +123,11 @@ impl Program {
             return Err(ErrorKind::Options.error("only a bundle or a fatbin can hold several targets"));
         }
         let Some(format) = emit.format() else {
-            return Ok(Output { images: Vec::new(), container: Some(self.save(Some(first.target), first.options)?) });
+            return Ok(Output {
+                images: Vec::new(),
+                emit,
+                container: Some(self.save(Some(first.target), first.options)?),
+            });
         };
         let requests: Vec<_> = requests.iter().map(|&request| Request { format, ..request }).collect();
         let image = |request: &Request| self.image(&request.job(&no_imports));
@@ -141,7 +155,7 @@ impl Program {
             }
             _ => None,
         };
-        Ok(Output { images, container })
+        Ok(Output { images, emit, container })
     }
 }
 

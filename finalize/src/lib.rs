@@ -8,6 +8,7 @@
 mod amdgpu;
 mod backend;
 mod bind;
+mod budget;
 mod by_value;
 mod cache;
 mod calls_left;
@@ -87,6 +88,7 @@ impl Finalizer {
         let keyed_cache = self.image_cache(program).map(|cache| (cache, self.image_key(program, job)));
         let linked = job.timed("resolve", || program.resolve(job.target, job.options, &self.toolbox))?;
         bind::check(&linked, job.options)?;
+        budget::check(job.options)?;
         let (selection, compiled) = self.split_and_compile(&linked, job)?;
 
         let parts = Parts { linked: &linked, selection: &selection, units: &compiled, job };
@@ -94,6 +96,7 @@ impl Finalizer {
         if format.is_loadable() {
             job.timed("assemble", || backend.assemble(self, &parts, &mut image))?;
             image.report = Some(job.timed("verify", || backend.verify(&parts, &image))?);
+            budget::warn_of_excess(job.options, &mut image);
         } else {
             image.data = compiled.into_iter().flat_map(|unit| unit.code).collect();
         }

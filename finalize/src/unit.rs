@@ -166,6 +166,7 @@ impl Compiler<'_> {
     pub fn extract(&self, unit: &Unit, workspace: &mut Workspace) -> Result<(Module, Vec<Global>)> {
         let (module, globals) = self.linked.extract(&unit.plan, self.job.options, workspace)?;
         bind::apply(self, &module)?;
+        crate::budget::apply(self.linked, self.job.options, &module, workspace);
         extension::distrust(self.linked, &module);
         by_value::pass_by_pointer(self.linked, &module);
         Ok((module, globals))

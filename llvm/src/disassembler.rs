@@ -28,12 +28,22 @@ impl Drop for Disassembler {
 impl Disassembler {
     /// For a processor that LLVM knows, from gfx8 on.
     pub fn amdgpu(processor: &str) -> Option<Self> {
+        Self::with_features(processor, c"")
+    }
+
+    /// The same for code with 32 or 64 lanes, which decides how masks of lanes are spelled.
+    pub fn for_waves(processor: &str, wave_size: u32) -> Option<Self> {
+        Self::with_features(processor, if wave_size == 64 { c"+wavefrontsize64" } else { c"+wavefrontsize32" })
+    }
+
+    fn with_features(processor: &str, features: &CStr) -> Option<Self> {
         static ONCE: std::sync::Once = std::sync::Once::new();
         ffi::initialize();
         ONCE.call_once(|| unsafe { LLVMInitializeAMDGPUDisassembler() });
         let (triple, processor) = (c"amdgcn-amd-amdhsa".as_ptr(), CString::new(processor).ok()?);
-        let raw =
-            unsafe { LLVMCreateDisasmCPUFeatures(triple, processor.as_ptr(), c"".as_ptr(), null_mut(), 0, None, None) };
+        let raw = unsafe {
+            LLVMCreateDisasmCPUFeatures(triple, processor.as_ptr(), features.as_ptr(), null_mut(), 0, None, None)
+        };
         (!raw.is_null()).then(|| Self { raw, text: [0; 512] })
     }
 

@@ -6,9 +6,13 @@ use serde_path_to_error::Segment;
 use super::schema::File;
 
 /// How each key is rightly written, in a table that may hold it.
-const EXAMPLES: [(&str, &str); 33] = [
+const EXAMPLES: [(&str, &str); 37] = [
     ("", r#"targets = ["gfx942", "gfx1100"]"#),
     ("", "level = 2"),
+    ("", "optimize-size = true"),
+    ("", r#"fp-contract = "off""#),
+    ("", r#"ptxas-options = ["--warn-on-spills"]"#),
+    ("", "compress = true"),
     ("", "wave-size = 64"),
     ("", "code-object-version = 5"),
     ("", r#"ptx-version = "8.8""#),
@@ -82,6 +86,7 @@ fn explain(message: &str, keys: &[&str]) -> (String, Option<String>) {
     let words = [
         ("expected i64", "expected an integer"),
         ("expected i32", "expected an integer of 32 bits"),
+        ("expected u32", "expected an integer from 0, of 32 bits"),
         ("expected u64", "expected an integer from 0"),
         ("a sequence", "an array"),
         ("type: sequence", "type: array"),

@@ -86,6 +86,11 @@ impl Settings {
         &self.targets
     }
 
+    /// Whether bundles are to be compressed.
+    pub fn compress(&self) -> bool {
+        self.file.compress
+    }
+
     /// The folders to search for `-l`, after those of `-L`.
     pub fn library_paths(&self) -> Vec<PathBuf> {
         self.file.library_paths.iter().map(|path| self.resolve(path)).collect()

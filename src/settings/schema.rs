@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use offload_linker::{Numerics, Options};
+use offload_linker::{Contraction, Numerics, Options};
 use offload_report::{Forbidden, Policy, TargetPattern};
 use offload_targets::Target;
 use offload_targets::nvptx::PtxVersion;
@@ -20,6 +20,10 @@ macro_rules! table_with_options {
         pub(super) struct $name {
             $(pub $key: $type,)*
             level: Option<OneOf<0, 3, 1>>,
+            optimize_size: Option<bool>,
+            fp_contract: Option<Contraction>,
+            max_registers: Option<u32>,
+            ptxas_options: Vec<String>,
             wave_size: Option<OneOf<32, 64, 32>>,
             code_object_version: Option<OneOf<5, 6, 1>>,
             ptx_version: Option<PtxVersion>,
@@ -35,6 +39,10 @@ macro_rules! table_with_options {
             pub fn apply_to(&self, options: &mut Options) {
                 let NumericsTable { fast_math, finite_only, flush_denormals, approx_sqrt } = self.numerics;
                 options.level = self.level.map(|it| it.0).or(options.level);
+                options.optimize_size = self.optimize_size.unwrap_or(options.optimize_size);
+                options.fp_contract = self.fp_contract.or(options.fp_contract);
+                options.max_registers = self.max_registers.or(options.max_registers);
+                options.ptxas_options.extend(self.ptxas_options.iter().cloned());
                 options.wave_size = self.wave_size.map(|it| it.0.into()).or(options.wave_size);
                 options.code_object_version =
                     self.code_object_version.map(|it| it.0.into()).or(options.code_object_version);
@@ -57,6 +65,7 @@ table_with_options! {
         rocm_path: Option<PathBuf>,
         cuda_path: Option<PathBuf>,
         library_paths: Vec<PathBuf>,
+        compress: bool,
         cache: CacheTable,
         check: Policy,
         target: BTreeMap<Spanned<TargetPattern>, Overrides>,

@@ -29,7 +29,10 @@ class Options(TypedDict, total=False):
     """How to finalize; docs/jit.md describes each."""
 
     level: int
+    optimize_size: bool
     numerics: Numerics
+    fp_contract: Literal["off", "on", "fast"]
+    max_registers: int
     exports: list[str]
     required: list[str]
     allow_undefined: bool
@@ -41,6 +44,7 @@ class Options(TypedDict, total=False):
     spec_constants: dict[int, str]
     ptx_version: str
     device_debug: bool
+    ptxas_options: list[str]
     reflect: dict[str, int]
 
 

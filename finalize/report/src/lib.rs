@@ -6,6 +6,7 @@
 
 mod amdgpu;
 mod check;
+mod code;
 mod diff;
 mod elf;
 mod error;
@@ -17,12 +18,13 @@ mod table;
 mod verify;
 
 pub use check::{Forbidden, KernelRule, Outcome, Policy, TargetPattern, Verdict, Violation, check, junit};
+pub use code::{FoundImage, MachineFunction};
 pub use diff::{Change, Diff, KernelDiff, Status, diff};
 pub use error::Error;
 pub use nvptx::{NvptxSymbols, lowest_ptx_version, nvptx_symbols};
 pub use offload_targets::demangle;
 pub use property::{Property, Value};
-pub use read::{MAX_NESTING, read};
+pub use read::{MAX_NESTING, extract, read};
 pub use report::{Argument, Format, ImageReport, KernelReport, Service, Variable};
 pub use table::{Detail, table};
 pub use verify::{verify_code_object, verify_cubin, verify_ptx};

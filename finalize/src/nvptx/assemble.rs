@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use offload_assemble::nvptx::{self as ptx, CubinOptions, LinkInput};
+use offload_assemble::nvptx::{self as ptx, LinkInput};
 use offload_containers::Kind;
 use offload_linker::{Error, ErrorKind, Object, Result};
 use offload_targets::demangle;
@@ -40,7 +40,7 @@ pub(super) fn image(finalizer: &Finalizer, parts: &Parts, image: &mut Image) -> 
         return Ok(());
     }
 
-    let (toolkit, options) = (finalizer.cuda().toolkit()?, CubinOptions { sm, level: parts.linked.settings.level });
+    let (toolkit, options) = (finalizer.cuda().toolkit()?, super::tools::cubin_options(sm, parts));
     toolkit.check(sm, version).map_err(tool_error)?;
     let cubin = if objects.is_empty() {
         toolkit.cubin(&units, &internal, options)

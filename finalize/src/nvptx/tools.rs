@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use offload_assemble::nvptx::{self as ptx, FatbinEntry, Toolkit};
+use offload_assemble::nvptx::{self as ptx, CubinOptions, FatbinEntry, Toolkit};
 use offload_linker::{Error, ErrorKind, Libraries, Result, file_fingerprint};
 use offload_targets::nvptx::{PtxVersion, Sm};
 use offload_targets::{Vendor, demangle};
 
-use crate::{Finalizer, Image};
+use crate::backend::Parts;
+use crate::{Finalizer, Image, budget};
 
 /// Every ptxas since CUDA 11.8 takes this, so there is no need to start one to ask.
 const ALWAYS_TAKEN: PtxVersion = PtxVersion(78);
@@ -64,16 +65,35 @@ impl Tools {
     }
 }
 
+pub(super) fn cubin_options<'a>(sm: Sm, parts: &Parts<'a>) -> CubinOptions<'a> {
+    let options = parts.job.options;
+    CubinOptions {
+        sm,
+        level: parts.linked.settings.level,
+        max_registers: budget::for_ptxas(options),
+        arguments: &options.ptxas_options,
+    }
+}
+
 pub(super) fn tool_error(mut error: ptx::Error) -> Error {
     if let ptx::Error::Tool { diagnostics, .. } = &mut error {
         let names = diagnostics.iter_mut().flat_map(|it| it.kernel.iter_mut().chain(&mut it.function));
         names.for_each(|name| *name = demangle(name));
     }
-    let is_about_code = matches!(error, ptx::Error::Cycle { .. });
-    (if is_about_code { ErrorKind::Unsupported } else { ErrorKind::Tool }).error(error)
+    let kind = match error {
+        ptx::Error::Cycle { .. } => ErrorKind::Unsupported,
+        ptx::Error::BadArgument { .. } => ErrorKind::Options,
+        _ => ErrorKind::Tool,
+    };
+    kind.error(error)
 }
 
 impl Finalizer {
+    /// What nvdisasm shows of the kernels with these symbols, or of all the code in a cubin.
+    pub fn disassemble_cubin(&self, cubin: &[u8], kernels: Option<&[&str]>) -> Result<String> {
+        self.cuda().toolkit()?.disassemble(cubin, kernels).map_err(tool_error)
+    }
+
     /// Packs cubins and PTX into a fatbin.
     pub fn fatbin(&self, images: &[&Image]) -> Result<Vec<u8>> {
         let entries = images.iter().map(|image| Ok(FatbinEntry { sm: super::sm(image.target)?, bytes: &image.data }));

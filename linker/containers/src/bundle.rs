@@ -167,3 +167,24 @@ pub fn write_bundle(images: &[(Target, &[u8])]) -> Vec<u8> {
     }
     bundle
 }
+
+/// A bundle in the compressed form, with zstd.
+pub fn compress_bundle(bundle: &[u8]) -> std::io::Result<Vec<u8>> {
+    const ZSTD: u16 = 1;
+    const VERSION_2_HEADER_SIZE: usize = 24;
+    const VERSION_3_HEADER_SIZE: usize = 32;
+    let mut compressor = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+    // The images for different processors are much alike, but far apart.
+    compressor.set_parameter(zstd::zstd_safe::CParameter::EnableLongDistanceMatching(true))?;
+    let stream = compressor.compress(bundle)?;
+
+    // ROCm 6 reads no version after 2, so version 3 is only for sizes that need its 64 bits.
+    let fits_version_2 = u32::try_from(bundle.len().max(VERSION_2_HEADER_SIZE + stream.len())).is_ok();
+    let (version, header_size, width) =
+        if fits_version_2 { (2u16, VERSION_2_HEADER_SIZE, 4) } else { (3, VERSION_3_HEADER_SIZE, 8) };
+    let total_size = ((header_size + stream.len()) as u64).to_le_bytes();
+    let plain_size = (bundle.len() as u64).to_le_bytes();
+    let hash = md5::compute(bundle);
+    let (version, method) = (version.to_le_bytes(), ZSTD.to_le_bytes());
+    Ok([COMPRESSED_MAGIC, &version, &method, &total_size[..width], &plain_size[..width], &hash[..8], &stream].concat())
+}

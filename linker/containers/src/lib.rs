@@ -16,7 +16,7 @@ mod origin;
 mod select;
 
 pub use archive::{Member, archive_members};
-pub use bundle::write_bundle;
+pub use bundle::{compress_bundle, write_bundle};
 pub use entries::{Entry, device_entries};
 pub use error::Error;
 pub use kind::{Kind, identify};

@@ -4,6 +4,7 @@
 //! linked in. `docs/architecture.md` says how to move to the next release.
 
 pub mod attributes;
+mod registers;
 
 /// The version of the LLVM that is linked in.
 pub const VERSION: &str = env!("OFFLOAD_LLVM_VERSION");

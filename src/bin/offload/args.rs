@@ -1,16 +1,18 @@
 //! The commands and their flags.
 
+use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueHint, value_parser};
-use offload::{CacheLocation, Config, Emit, Numerics, Options, PtxVersion, Settings, Target};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use offload::{CacheLocation, Config, Contraction, Emit, Numerics, Options, PtxVersion, Settings, Target};
 
 /// Links GPU bitcode with device libraries, and finalizes it for a GPU
 #[derive(Parser)]
-#[command(name = "offload", version, args_override_self = true)]
+#[command(name = "offload", version = version(), args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -19,13 +21,20 @@ pub struct Cli {
     pub config: Option<PathBuf>,
 }
 
+/// Offload's version and LLVM's.
+pub fn version() -> &'static str {
+    static TEXT: LazyLock<String> =
+        LazyLock::new(|| format!("{}, LLVM {}", env!("CARGO_PKG_VERSION"), offload_llvm::VERSION));
+    &TEXT
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Link inputs, and finalize them for each --arch
     Link(Link),
     /// Finalize a saved Program, generic bitcode, SPIR-V or a bundle for each --arch
     Finalize(Link),
-    /// List the kernels in a file, with their registers, LDS, scratch, occupancy and services
+    /// List the kernels in files, with their registers, LDS, scratch, occupancy and services
     Inspect(Inspect),
     /// Show the call path that makes a kernel need hostcall, the heap or a symbol
     Why(Why),
@@ -69,6 +78,12 @@ pub struct Link {
     /// What to write [default: by OUT's extension, else a code object or PTX, or a bundle or fatbin of several]
     #[arg(long, value_name = "KIND")]
     pub emit: Option<Emit>,
+    /// Compress the bundle
+    #[arg(long, overrides_with = "no_compress")]
+    pub compress: bool,
+    /// Do not, whatever the settings say
+    #[arg(long)]
+    pub no_compress: bool,
     /// Only this kernel, and those that share a mutable variable with it; repeatable
     #[arg(long = "kernel", value_name = "NAME")]
     pub kernels: Vec<String>,
@@ -108,14 +123,18 @@ pub struct Why {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A code object, cubin, PTX, bundle, fatbin, host object, executable, library or saved Program
-    pub file: PathBuf,
-    /// With --diff, the later file
-    #[arg(requires = "diff")]
-    pub later: Option<PathBuf>,
-    /// Show what changed for each kernel from FILE to LATER
-    #[arg(long, requires = "later")]
+    /// Code objects, cubins, PTX, bundles, fatbins, host objects, executables, libraries or saved Programs
+    #[arg(value_name = "FILE", required_unless_present = "disassemble")]
+    pub files: Vec<PathBuf>,
+    /// Show what changed for each kernel from the first of two files to the second
+    #[arg(long)]
     pub diff: bool,
+    /// Show the instructions of this kernel, or of all kernels and functions
+    #[arg(long, value_name = "KERNEL", conflicts_with_all = ["diff", "json", "verbose"])]
+    pub disassemble: Option<Option<OsString>>,
+    /// CUDA, whose nvdisasm disassembles cubins [default: CUDA_PATH, else the usual places]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, requires = "disassemble")]
+    pub cuda_path: Option<PathBuf>,
     /// Write JSON
     #[arg(long)]
     pub json: bool,
@@ -151,9 +170,15 @@ pub struct BuildFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Code")]
 pub struct Code {
-    /// The optimisation level, 0 to 3 [default: 3, or what generic input was compiled with]
-    #[arg(short = 'O', value_name = "LEVEL", value_parser = value_parser!(u8).range(0..=3))]
-    level: Option<u8>,
+    /// The optimisation level, 0 to 3, or s for small code [default: 3, or what generic input was compiled with]
+    #[arg(short = 'O', value_name = "LEVEL")]
+    level: Option<Level>,
+    /// Fuse a multiplication and an addition nowhere, within an expression, or anywhere [default: as the inputs say]
+    #[arg(long, value_name = "MODE")]
+    fp_contract: Option<ContractionMode>,
+    /// The most vector registers that a kernel may use, from 24 up
+    #[arg(long, value_name = "N")]
+    max_registers: Option<u32>,
     /// Reassociate, approximate, and assume finite values
     #[arg(long, overrides_with = "no_fast_math")]
     fast_math: bool,
@@ -202,6 +227,9 @@ pub struct Code {
     /// NVIDIA: the version to write, such as 8.8 [default: the lowest that gives the best code]
     #[arg(long, value_name = "X.Y")]
     ptx_version: Option<PtxVersion>,
+    /// NVIDIA: one more argument for ptxas; repeatable
+    #[arg(long = "ptxas-option", value_name = "ARGUMENT", allow_hyphen_values = true)]
+    ptxas_options: Vec<String>,
     /// NVIDIA: an answer for __nvvm_reflect; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair::<String, i32>)]
     reflect: Vec<(String, i32)>,
@@ -225,6 +253,29 @@ pub struct Surroundings {
     /// Neither read nor write the cache
     #[arg(long)]
     pub no_cache: bool,
+}
+
+/// A value of `-O`.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Level {
+    #[value(name = "0")]
+    None,
+    #[value(name = "1")]
+    Less,
+    #[value(name = "2")]
+    Usual,
+    #[value(name = "3")]
+    Most,
+    #[value(name = "s")]
+    Size,
+}
+
+/// A value of `--fp-contract`.
+#[derive(Clone, Copy, ValueEnum)]
+enum ContractionMode {
+    Off,
+    On,
+    Fast,
 }
 
 /// A value of `--arch`. No target stands for portable code.
@@ -256,7 +307,24 @@ impl Code {
             approx_sqrt: switch(self.approx_sqrt, self.no_approx_sqrt),
         };
         let mut options = settings.options(target);
-        options.level = self.level.or(options.level);
+        if let Some(level) = self.level {
+            options.optimize_size = level == Level::Size;
+            options.level = Some(match level {
+                Level::None => 0,
+                Level::Less => 1,
+                Level::Usual | Level::Size => 2,
+                Level::Most => 3,
+            });
+        }
+        if let Some(mode) = self.fp_contract {
+            options.fp_contract = Some(match mode {
+                ContractionMode::Off => Contraction::Off,
+                ContractionMode::On => Contraction::On,
+                ContractionMode::Fast => Contraction::Fast,
+            });
+        }
+        options.max_registers = self.max_registers.or(options.max_registers);
+        options.ptxas_options.extend(self.ptxas_options.iter().cloned());
         options.numerics = numerics.or(options.numerics);
         options.exports.extend(self.exports.iter().cloned());
         options.required.extend(self.exports.iter().cloned());

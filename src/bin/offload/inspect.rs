@@ -1,11 +1,11 @@
 //! `offload inspect`.
 
 use std::mem::ManuallyDrop;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use offload::report::{self, Detail, ImageReport};
 use offload::{CacheLocation, Config, Input, Session};
-use offload_targets::names::readable;
+use offload_targets::names::{printable, readable};
 use serde::Serialize;
 
 use crate::args::Inspect;
@@ -31,15 +31,53 @@ struct KernelName {
     name: String,
 }
 
+/// What one of several files holds.
+#[derive(Serialize)]
+struct NamedContents {
+    file: String,
+    #[serde(flatten)]
+    contents: Contents,
+}
+
 pub fn run(args: &Inspect) -> Outcome {
-    if let Some(later) = &args.later {
-        let diff = report::diff(&images(&args.file)?, &images(later)?);
-        return if args.json { console::print_json(&diff) } else { console::print(diff.to_string()) };
+    match &args.files[..] {
+        [earlier, later] if args.diff => {
+            let diff = report::diff(&images(earlier)?, &images(later)?);
+            if args.json { console::print_json(&diff) } else { console::print(diff.to_string()) }
+        }
+        files if args.diff => Err(Failure::Call(format!("--diff compares two files, not {}", files.len()))),
+        [file] if args.json => console::print_json(&contents(file)?),
+        files if args.json => {
+            let mut all = Vec::new();
+            for file in files {
+                all.push(NamedContents { file: file.to_string_lossy().into(), contents: contents(file)? });
+            }
+            console::print_json(&all)
+        }
+        files => print_each(files, |file| Ok(table(args, &contents(file)?))),
     }
-    let contents = contents(&args.file)?;
-    if args.json {
-        return console::print_json(&contents);
+}
+
+/// Prints what `describe` says of each file, under its name if there are several. A bad file does not stop the rest.
+pub fn print_each(files: &[PathBuf], mut describe: impl FnMut(&Path) -> Outcome<String>) -> Outcome {
+    let (mut outcome, mut gap) = (Ok(()), "");
+    for file in files {
+        match describe(file) {
+            Ok(text) if files.len() == 1 || text.is_empty() => console::print(text)?,
+            Ok(text) => {
+                console::print(format!("{gap}{}:\n{text}", printable(&file.to_string_lossy())))?;
+                gap = "\n";
+            }
+            Err(failure) => {
+                failure.report();
+                outcome = Err(Failure::Refused);
+            }
+        }
     }
+    outcome
+}
+
+fn table(args: &Inspect, contents: &Contents) -> String {
     let mut text = report::table(&contents.images, if args.verbose { Detail::Verbose } else { Detail::Summary });
     for Unfinished { target, kernels } in &contents.programs {
         text += &format!(
@@ -49,16 +87,21 @@ pub fn run(args: &Inspect) -> Outcome {
         );
         text.extend(kernels.iter().map(|kernel| format!("  {}\n", readable(&kernel.name))));
     }
-    console::print(text)
+    text
 }
 
 /// The finished images in a file, of which there must be one.
 pub fn images(path: &Path) -> Outcome<Vec<ImageReport>> {
+    read_finished(path, report::read)
+}
+
+/// What `read` finds in a file that must hold finished images.
+pub fn read_finished<T>(path: &Path, read: fn(&[u8]) -> Result<T, report::Error>) -> Outcome<T> {
     let input = Input::file(path)?;
     if offload_linker::is_saved_program(input.data()) {
         return Err(Failure::in_file(path, "a saved Program has no images yet; run `offload finalize` on it first"));
     }
-    report::read(input.data()).map_err(|error| Failure::in_file(path, error))
+    read(input.data()).map_err(|error| Failure::in_file(path, error))
 }
 
 fn contents(path: &Path) -> Outcome<Contents> {

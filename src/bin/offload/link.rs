@@ -44,6 +44,10 @@ pub fn run(args: &Link, build: &Build, given: &Expansion) -> Outcome {
     if emit == Emit::Program && !args.kernels.is_empty() {
         return Err(Failure::call("a Program keeps every kernel; give --kernel when you finalize it"));
     }
+    if args.compress && emit != Emit::Bundle {
+        return Err(Failure::call("only a bundle can be compressed; name the output .hipfb, or give --emit bundle"));
+    }
+    let compress = emit == Emit::Bundle && !args.no_compress && (args.compress || build.settings.compress());
 
     let options_for =
         |target| build.options(target).map(|options| Options { kernels: args.kernels.clone(), ..options });
@@ -57,7 +61,8 @@ pub fn run(args: &Link, build: &Build, given: &Expansion) -> Outcome {
         let requests: Vec<_> = targets.iter().zip(&options).map(request).collect();
         let output = watcher.with_progress(|| program.output(emit, &requests))?;
         report(args, &output.images)?;
-        watcher.timed("write", || console::write(&args.output, output.data()))?;
+        let compressed = if compress { Some(watcher.timed("compress", || output.compressed())?) } else { None };
+        watcher.timed("write", || console::write(&args.output, compressed.as_deref().unwrap_or(output.data())))?;
     }
     watcher.report_times();
     Ok(())

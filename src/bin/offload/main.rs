@@ -5,6 +5,7 @@ mod build;
 mod check;
 mod command_line;
 mod console;
+mod disassemble;
 mod info;
 mod inspect;
 mod link;
@@ -34,6 +35,7 @@ fn run() -> Outcome {
         Command::Link(args) | Command::Finalize(args) => {
             link::run(args, &Build::new(&args.build, settings()?, inputs)?, &given)
         }
+        Command::Inspect(args) if args.disassemble.is_some() => disassemble::run(args, &settings()?),
         Command::Inspect(args) => inspect::run(args),
         Command::Why(args) => why::run(args, &Build::new(&args.build, settings()?, inputs)?),
         Command::Check(args) => check::run(args, &settings()?),

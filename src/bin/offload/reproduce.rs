@@ -37,7 +37,7 @@ pub fn write(path: &Path, args: &Link, build: &Build, inputs: &[Input], words: &
         named.push(script.clone());
     }
     tree.add(Settings::FILE_NAME, build.settings.path().map(read).transpose()?.unwrap_or_default());
-    tree.add("version.txt", format!("offload {}, LLVM {}\n", env!("CARGO_PKG_VERSION"), offload_llvm::VERSION).into());
+    tree.add("version.txt", format!("offload {}\n", crate::args::version()).into());
 
     let libraries = Libraries::new(build.config().paths);
     let vendor = args.build.targets().first().map(|target| target.vendor());

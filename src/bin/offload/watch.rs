@@ -92,7 +92,7 @@ impl Watcher {
         let (units, compiled) = (self.done.load(Relaxed), times.units.len() as u64);
         if units > 0 {
             text += &format!("units: {compiled} compiled, {} from the cache\n", units - compiled);
-        } else if times.phases.iter().all(|(phase, _)| ["read", "open", "write"].contains(phase)) {
+        } else if times.phases.iter().all(|(phase, _)| ["read", "open", "compress", "write"].contains(phase)) {
             text += "units: none compiled\n";
         }
         times.units.sort_by_key(|unit| std::cmp::Reverse(unit.0));

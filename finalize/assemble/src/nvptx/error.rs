@@ -23,6 +23,8 @@ pub enum Error {
     Cycle { variables: Vec<String> },
     #[error("{input}: {reason}")]
     BadInput { input: String, reason: &'static str },
+    #[error("ptxas cannot be given `{argument}`: {reason}")]
+    BadArgument { argument: String, reason: &'static str },
     #[error("the code needs PTX {needed}, but ptxas {ptxas} takes at most PTX {newest}; use a newer CUDA toolkit")]
     PtxTooNew { needed: PtxVersion, newest: PtxVersion, ptxas: String },
     #[error("ptxas {ptxas} does not support {sm}; use a CUDA toolkit that does")]

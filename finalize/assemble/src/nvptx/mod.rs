@@ -11,6 +11,7 @@ mod resolve;
 mod scratch;
 mod toolkit;
 mod unit;
+mod user_arguments;
 
 use std::collections::BTreeSet;
 

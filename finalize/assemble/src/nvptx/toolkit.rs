@@ -1,4 +1,4 @@
-//! Runs ptxas, nvlink and fatbinary.
+//! Runs ptxas, nvlink, fatbinary and nvdisasm.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use super::lexer::Lexer;
 use super::logs::{self, Resources};
 use super::scratch::{Run, Scratch};
 use super::unit::{self, Kind, Unit};
-use super::{Diagnostic, Error, commons, groups, join, lines};
+use super::{Diagnostic, Error, commons, groups, join, lines, user_arguments};
 
 /// One digit, for [`hide_thread_count`]. A third of ptxas's work is serial, so more would gain little.
 const MAX_PTXAS_THREADS: usize = 9;
@@ -30,11 +30,15 @@ pub struct Toolkit {
 
 /// What to make a cubin for.
 #[derive(Clone, Copy, Debug)]
-pub struct CubinOptions {
+pub struct CubinOptions<'a> {
     /// The GPU.
     pub sm: Sm,
     /// ptxas's level, from 0 to 3. PTX whose `.target` says `debug` is not optimised at any level.
     pub level: u8,
+    /// The most registers for a function that states no limit of its own.
+    pub max_registers: Option<u32>,
+    /// The user's own arguments for ptxas. Each stays one argument, and beats ours.
+    pub arguments: &'a [String],
 }
 
 /// A cubin, and what the tools said of it.
@@ -204,17 +208,40 @@ impl Toolkit {
         Ok(finish(&scratch, &run, None)?.bytes)
     }
 
+    /// nvdisasm's listing of the kernels with these symbols, or of all the code in a cubin.
+    pub fn disassemble(&self, cubin: &[u8], kernels: Option<&[&str]>) -> Result<String, Error> {
+        const SECTION_HEADING: &str = "//--------------------- ";
+        let scratch = Scratch::new(&self.bin)?;
+        scratch.write("input.cubin", cubin)?;
+        let run = scratch.run("nvdisasm", &["--print-code".into(), "input.cubin".into()])?;
+        if run.status.map_or_else(|| logs::has_errors(&run.log), |status| !status.success()) {
+            return Err(failure(&run, logs::diagnostics(&run.log, None)));
+        }
+        let Some(kernels) = kernels else { return Ok(run.log) };
+        let mut listing = String::new();
+        for section in run.log.split(SECTION_HEADING).skip(1) {
+            let function = section.split_whitespace().next().and_then(|name| name.strip_prefix(".text."));
+            if function.is_some_and(|name| kernels.contains(&name)) {
+                listing.extend([SECTION_HEADING, section]);
+            }
+        }
+        Ok(listing)
+    }
+
     fn ptxas(&self, ptx: &str, options: CubinOptions, mode: Option<&str>, threads: usize) -> Result<Cubin, Error> {
         // If the version cannot be read, ptxas says what is wrong with it.
         let needed = Lexer::new(ptx).nth(1).and_then(|version| version.text.parse().ok());
         self.check(options.sm, needed.unwrap_or(self.newest_ptx))?;
+        user_arguments::check(options.arguments)?;
 
         let mut arguments = ["input.ptx", "-o", "output", "-v", "-arch"].map(String::from).to_vec();
         arguments.push(options.sm.to_string());
         if lines::targets_debugger(ptx) {
             arguments.push("-g".to_owned());
         } else {
-            arguments.push(format!("-O{}", options.level.min(3)));
+            if !user_arguments::choose_level(options.arguments) {
+                arguments.push(format!("-O{}", options.level.min(3)));
+            }
             arguments
                 .extend(ptx.lines().any(|line| line.trim_start().starts_with(".file")).then(|| "-lineinfo".to_owned()));
         }
@@ -222,6 +249,12 @@ impl Toolkit {
         if self.help.contains("--split-compile") {
             arguments.push(format!("--split-compile={threads}"));
         }
+        if let Some(limit) = options.max_registers
+            && !user_arguments::limit_registers(options.arguments)
+        {
+            arguments.push(format!("--maxrregcount={limit}"));
+        }
+        arguments.extend_from_slice(options.arguments);
 
         let scratch = Scratch::new(&self.bin)?;
         scratch.write("input.ptx", ptx.as_bytes())?;
@@ -266,22 +299,26 @@ fn threads_for_each_of(runs: usize) -> usize {
 
 /// Collects the output and the messages of a tool that has run.
 fn finish(scratch: &Scratch, run: &Run, ptx: Option<&str>) -> Result<Cubin, Error> {
-    let mut diagnostics = logs::diagnostics(&run.log, ptx);
+    let diagnostics = logs::diagnostics(&run.log, ptx);
     let succeeded = match run.status {
         Some(status) => status.success(),
         None => scratch.has("output") && !logs::has_errors(&run.log),
     };
     if !succeeded {
-        let was_killed = run.status.is_some_and(|status| status.code().is_none());
-        if diagnostics.is_empty() || was_killed {
-            let message = run.status.map_or("it wrote nothing".to_owned(), |status| status.to_string());
-            diagnostics.push(Diagnostic { message, ..Diagnostic::default() });
-        }
-        return Err(Error::Tool { tool: run.tool, diagnostics });
+        return Err(failure(run, diagnostics));
     }
     let mut kernels = logs::resources(&run.log);
     kernels.sort_by(|a, b| a.kernel.cmp(&b.kernel));
     Ok(Cubin { bytes: scratch.read("output")?, kernels, warnings: diagnostics })
+}
+
+fn failure(run: &Run, mut diagnostics: Vec<Diagnostic>) -> Error {
+    let was_killed = run.status.is_some_and(|status| status.code().is_none());
+    if diagnostics.is_empty() || was_killed {
+        let message = run.status.map_or("it wrote nothing".to_owned(), |status| status.to_string());
+        diagnostics.push(Diagnostic { message, ..Diagnostic::default() });
+    }
+    Error::Tool { tool: run.tool, diagnostics }
 }
 
 /// Newer cubins record ptxas's options in a note. The thread count changes nothing else, so it is recorded as 1.

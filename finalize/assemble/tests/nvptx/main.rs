@@ -21,8 +21,8 @@ fn cuda_bin() -> PathBuf {
 
 static TOOLKIT: LazyLock<Toolkit> = LazyLock::new(|| Toolkit::open(&cuda_bin()).unwrap());
 
-fn options(sm: &str) -> CubinOptions {
-    CubinOptions { sm: sm.parse().unwrap(), level: 3 }
+fn options(sm: &str) -> CubinOptions<'static> {
+    CubinOptions { sm: sm.parse().unwrap(), level: 3, max_registers: None, arguments: &[] }
 }
 
 fn compile(ir: &str) -> String {

@@ -10,7 +10,7 @@ use goblin::elf::ProgramHeader;
 use goblin::elf::header::EI_ABIVERSION;
 use goblin::elf::program_header::{PT_LOAD, PT_NOTE};
 use goblin::elf::section_header::SHT_NOTE;
-use goblin::elf::sym::STT_OBJECT;
+use goblin::elf::sym::{STT_FUNC, STT_OBJECT};
 use offload_targets::amdgpu::{MAX_WORK_GROUP_SIZE, TargetId, Usage};
 use rustc_hash::FxHashMap;
 
@@ -18,7 +18,7 @@ use self::descriptor::Descriptor;
 use self::metadata::{Kernel, Metadata};
 pub(crate) use self::verify::verify;
 use crate::elf::{File, Symbol, slice};
-use crate::{Error, Format, ImageReport, KernelReport, Variable};
+use crate::{Error, Format, ImageReport, KernelReport, MachineFunction, Variable};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 const DESCRIPTOR_SUFFIX: &str = ".kd";
@@ -77,6 +77,22 @@ impl<'a> CodeObject<'a> {
         }
     }
 
+    pub fn functions(&self) -> Result<Vec<MachineFunction<'a>>, Error> {
+        let (file, elf) = (&self.file, &self.file.elf);
+        // Local functions of several objects may have one name, so this does not go by `defined`.
+        let mut symbols = file.symbols(&elf.syms, &elf.strtab)?;
+        symbols.extend(file.symbols(&elf.dynsyms, &elf.dynstrtab)?);
+        symbols.retain(|symbol| symbol.is_defined() && symbol.entry.st_type() == STT_FUNC);
+        symbols.sort_by_key(|symbol| (symbol.entry.st_shndx, symbol.entry.st_value, symbol.name));
+        symbols.dedup_by_key(|symbol| (symbol.entry.st_shndx, symbol.entry.st_value, symbol.name));
+        let function = |Symbol { name, entry }: Symbol<'a>| {
+            let code = self.content(&entry, entry.st_size);
+            let code = code.ok_or_else(|| file.format.malformed(format!("the code of {name} is outside the file")))?;
+            Ok(MachineFunction { name, address: entry.st_value, code })
+        };
+        symbols.into_iter().map(function).collect()
+    }
+
     fn kernels(&self) -> impl Iterator<Item = &Kernel<'a>> {
         self.notes.iter().flat_map(|note| &note.kernels)
     }
@@ -111,14 +127,18 @@ impl<'a> CodeObject<'a> {
     }
 
     fn descriptor(&self, kernel: &Kernel) -> Option<Descriptor> {
-        let symbol = self.defined.get(kernel.descriptor_symbol)?;
+        Descriptor::parse(self.content(self.defined.get(kernel.descriptor_symbol)?, Descriptor::SIZE)?)
+    }
+
+    /// The `size` bytes at a symbol.
+    fn content(&self, symbol: &goblin::elf::Sym, size: u64) -> Option<&'a [u8]> {
         let offset = if self.file.format == Format::AmdgpuObject {
             self.file.elf.section_headers.get(symbol.st_shndx)?.sh_offset.checked_add(symbol.st_value)?
         } else {
-            let segment = self.segment_with(symbol.st_value, Descriptor::SIZE)?;
+            let segment = self.segment_with(symbol.st_value, size)?;
             segment.p_offset.checked_add(symbol.st_value - segment.p_vaddr)?
         };
-        Descriptor::parse(slice(self.file.bytes, offset, Descriptor::SIZE)?)
+        slice(self.file.bytes, offset, size)
     }
 
     /// The loaded segment whose bytes in the file cover these addresses.

@@ -34,6 +34,30 @@ pub fn nvptx_symbols(bytes: &[u8]) -> Result<NvptxSymbols, Error> {
     }
 }
 
+/// The text of a kernel, from `.entry` to the end of its body.
+pub(crate) fn definition<'a>(ptx: &'a [u8], kernel: &str) -> Option<&'a [u8]> {
+    let mut tokens = tokens::Tokens(ptx);
+    loop {
+        let keyword = tokens.find(|&token| token == b".entry")?;
+        let start = ptx.len() - tokens.0.len() - keyword.len();
+        if !tokens.take_if(kernel.as_bytes()) {
+            continue;
+        }
+        let (mut depth, mut previous) = (0, keyword);
+        while let Some(token) = tokens.next() {
+            match token {
+                // This was only a declaration. A `.pragma "text";` may stand before a body.
+                b";" if depth == 0 && !previous.starts_with(b"\"") => break,
+                b"{" => depth += 1,
+                b"}" if depth <= 1 => return Some(&ptx[start..ptx.len() - tokens.0.len()]),
+                b"}" => depth -= 1,
+                _ => {}
+            }
+            previous = token;
+        }
+    }
+}
+
 /// NVIDIA's formats do not tell a pointer from any other value.
 fn argument(offset: u64, size: u64) -> Argument {
     Argument { offset, size, kind: "by_value".to_owned() }
