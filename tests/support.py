@@ -48,9 +48,9 @@ def link_error(out: Path, *arguments: object, **options: Any) -> str:
 
 
 def needs(path: Path) -> Path:
-    """Skips the test if this optional part of the SDK is not installed."""
+    """Skips the test if this optional part of the SDK is not installed. In CI the test fails instead."""
     if not path.exists():
-        pytest.skip(f"{path} is not installed")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{path} is not installed")
     return path
 
 

@@ -196,7 +196,6 @@ def test_a_forked_child_goes_on_with_a_warm_handle_even_while_threads_compile() 
 
 @pytest.mark.parametrize("order", ["before", "after"])
 def test_it_lives_beside_llvmlite(order: str) -> None:
-    pytest.importorskip("llvmlite")
     script = """
         import ctypes, sys
         def theirs():

@@ -78,9 +78,9 @@ def test_bitcode_and_spirv_agree_on_what_is_passed_by_value(level: str) -> None:
       store i32 3, ptr addrspace(5) %mine
       %first = load ptr, ptr addrspace(1) @table
       %second = load ptr, ptr addrspace(1) getelementptr (ptr, ptr addrspace(1) @table, i32 1)
-      %a = call i32 %second(ptr addrspace(5) byval(%pair) %mine)
-      %b = call i32 %first(ptr addrspace(5) byval(%pair) %mine)
-      %c = call i32 @clobber(ptr addrspace(5) byval(%pair) %mine)
+      %a = tail call i32 %second(ptr addrspace(5) byval(%pair) %mine)
+      %b = tail call i32 %first(ptr addrspace(5) byval(%pair) %mine)
+      %c = tail call i32 @clobber(ptr addrspace(5) byval(%pair) %mine)
       %ab = mul i32 %a, %b
       %abc = mul i32 %ab, %c
       store i32 %abc, ptr addrspace(1) %out

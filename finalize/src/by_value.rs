@@ -24,6 +24,7 @@ pub(crate) fn pass_by_pointer(linked: &Linked, module: &Module) {
             if call.attributes().of_parameter(position).has(BY_VALUE) {
                 call.attributes().of_parameter(position).remove(BY_VALUE);
                 call.attributes().remove("memory");
+                call.clear_tail_marker();
             }
         }
     }

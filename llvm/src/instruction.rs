@@ -183,6 +183,11 @@ impl Call {
         unsafe { LLVMSetInstructionCallConv(self.raw(), convention) }
     }
 
+    /// Takes back the promise of `tail` and `musttail`, that the callee reads no local of the caller.
+    pub fn clear_tail_marker(self) {
+        unsafe { LLVMSetTailCall(self.raw(), 0) }
+    }
+
     /// Replaces it with the callee's body, whatever the attributes say. False if LLVM cannot.
     pub fn inline(self) -> bool {
         unsafe { ffi::offload_inline_call(self.raw()) }
