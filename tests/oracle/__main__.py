@@ -13,7 +13,19 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from elftools.elf.elffile import ELFFile
+
 from oracle.findings import Findings, first_line
+from support import LLVM
+
+
+def _loader_of_llvm() -> list[str]:
+    """How LLVM's own programs are started. A worker loads libLLVM, which may need a newer C library than Python's."""
+    with (LLVM / "llc").open("rb") as file:
+        program = ELFFile(file)
+        interpreter = next(program.iter_segments("PT_INTERP")).get_interp_name()
+        folders = [tag.rpath for tag in next(program.iter_segments("PT_DYNAMIC")).iter_tags("DT_RPATH")]
+    return [interpreter, "--library-path", ":".join(folders)]
 
 
 class _Workers:
@@ -24,7 +36,7 @@ class _Workers:
         self.by_thread: dict[int, subprocess.Popen[str]] = {}
 
     def _start(self, log: Path) -> subprocess.Popen[str]:
-        command = [sys.executable, "-m", "oracle.worker", str(self.scratch)]
+        command = [*_loader_of_llvm(), sys.executable, "-m", "oracle.worker", str(self.scratch)]
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent.parent), *sys.path])
         with log.open("a") as errors:
