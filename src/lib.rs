@@ -26,10 +26,11 @@ mod warming;
 mod worker;
 
 pub use destination::{Destination, keep_apart, stem_of_temporaries, write_file};
-pub use offload_finalize::{Cache, CacheStats, CallLeft, Format, Image, Need, Observer, Step};
+pub use offload_finalize::{Cache, CacheStats, CallLeft, DwoFile, Format, Image, Need, Observer, Remark, Step};
 pub use offload_linker::{
     Binding, Constant, Contraction, Error, ErrorKind, Extraction, Input, LibraryPaths, Numerics, Options, Pull, Result,
 };
+pub use offload_linker::{CompilerOptions, RemarkOptions};
 pub use offload_report as report;
 pub use offload_targets::nvptx::PtxVersion;
 pub use offload_targets::{Target, Vendor, demangle};

@@ -95,6 +95,11 @@ impl Program {
         self.run(&(), |it, _| self.inputs.save(target, options, &it.toolbox))
     }
 
+    /// The Program as one module of plain bitcode, not optimised. `target` only chooses among a bundle's entries.
+    pub fn merge(&self, target: Option<Target>, options: &Options) -> Result<Vec<u8>> {
+        self.run(&(), |finalizer, _| self.inputs.merge(target, options, &finalizer.toolbox))
+    }
+
     /// The call path by which a kernel needs something, or `None` if it does not.
     pub fn why(&self, request: &Request, kernel: &str, need: &Need) -> Result<Option<Vec<Step>>> {
         self.run(request.observer, |it, observer| {

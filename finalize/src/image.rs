@@ -5,8 +5,8 @@ use offload_report::{ImageReport, KernelReport};
 use offload_targets::{Target, Vendor};
 use serde::{Deserialize, Serialize};
 
-use crate::CallLeft;
 use crate::backend::Parts;
+use crate::{CallLeft, Remark};
 
 /// The forms that one target's code can take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +72,22 @@ pub struct Image {
     pub state: Vec<String>,
     /// Whether its kernels may pass each other addresses in it, so that they must run from one loaded copy.
     pub shares_addresses: bool,
+    /// The remarks that the options select, unit by unit, each unit's in the order of its passes.
+    pub remarks: Vec<Remark>,
+    /// The optimisation record that the options select, as YAML in the same order.
+    pub optimization_record: String,
+    /// The debug info that the options keep apart. A debugger needs these files to be written.
+    pub dwo_files: Vec<DwoFile>,
+}
+
+/// The split debug info of one unit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DwoFile {
+    /// Where the image says that it is.
+    pub path: String,
+    /// The file.
+    #[serde(with = "serde_bytes")]
+    pub data: Vec<u8>,
 }
 
 impl Image {
@@ -94,6 +110,9 @@ impl Image {
             extractions: parts.linked.extractions.clone(),
             state: parts.selection.state(),
             shares_addresses: parts.selection.shares_addresses,
+            remarks: parts.units.iter().flat_map(|unit| unit.remarks.iter().cloned()).collect(),
+            optimization_record: parts.units.iter().map(|unit| unit.optimization_record.as_str()).collect(),
+            dwo_files: parts.units.iter().filter_map(|unit| unit.dwo_file.clone()).collect(),
         }
     }
 

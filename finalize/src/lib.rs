@@ -21,6 +21,7 @@ mod job;
 mod math_calls;
 mod nvptx;
 mod pipeline;
+mod remarks;
 mod select;
 mod split;
 mod survey;
@@ -32,14 +33,15 @@ mod why;
 
 use std::sync::OnceLock;
 
-use offload_linker::{Libraries, LibraryPaths, Linked, Program, Result, Toolbox, Workspaces};
+use offload_linker::{ErrorKind, Libraries, LibraryPaths, Linked, Program, Result, Toolbox, Workspaces};
 use offload_targets::Target;
 use rustc_hash::FxHashSet;
 
 pub use cache::{Cache, CacheStats};
 pub use calls_left::CallLeft;
-pub use image::{Format, Image};
+pub use image::{DwoFile, Format, Image};
 pub use job::{Job, Observer};
+pub use remarks::Remark;
 pub use trace::Step;
 pub use why::Need;
 
@@ -86,6 +88,9 @@ impl Finalizer {
     fn run_phases(&self, program: &Program, job: &Job) -> Result<Image> {
         let (backend, format) = (backend::of(job.target), job.format.checked_for(job.target)?);
         let keyed_cache = self.image_cache(program).map(|cache| (cache, self.image_key(program, job)));
+        if let Some(selection) = job.options.compiler.remarks.selection() {
+            selection.check().map_err(|error| ErrorKind::Options.error(format!("cannot select remarks: {error}")))?;
+        }
         let linked = job.timed("resolve", || program.resolve(job.target, job.options, &self.toolbox))?;
         bind::check(&linked, job.options)?;
         budget::check(job.options)?;

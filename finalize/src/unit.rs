@@ -14,7 +14,9 @@ use crate::cache::{Key, Lookup};
 use crate::fold::Folder;
 use crate::split::Unit;
 use crate::tables::CalleeNeeds;
-use crate::{CallLeft, Finalizer, Format, Job, bind, by_value, calls_left, extension, pipeline, tables};
+use crate::{
+    CallLeft, DwoFile, Finalizer, Format, Job, Remark, bind, by_value, calls_left, extension, pipeline, tables,
+};
 
 /// What a unit comes to.
 #[derive(Default, Serialize, Deserialize)]
@@ -38,6 +40,10 @@ pub(crate) struct Compiled {
     pub as_callees: Option<CalleeNeeds>,
     /// The detached functions that it calls directly. If there are any, it has no code.
     pub direct_callees: Vec<String>,
+    pub remarks: Vec<Remark>,
+    pub optimization_record: String,
+    /// If it is there when code is generated, most debug info goes into it.
+    pub dwo_file: Option<DwoFile>,
 }
 
 /// What comes of compiling the units of one plan.
@@ -145,13 +151,14 @@ impl Compiler<'_> {
             let cache = self.finalizer.cache.as_ref().filter(|_| is_cacheable);
             let tool_limit = self.backend.tool_limit(self)?;
             let is_patient = || wait && !self.job.observer.is_cancelled();
-            let claim = match cache.map(|cache| cache.get_or_claim(&self.key(unit, &module, tool_limit), is_patient)) {
+            let key = || self.key(unit, index, &module, tool_limit);
+            let claim = match cache.map(|cache| cache.get_or_claim(&key(), is_patient)) {
                 Some(Lookup::Hit(compiled)) => return Ok(Some((compiled, None))),
                 Some(Lookup::Busy) if !wait => return Ok(None),
                 Some(Lookup::Claimed(claim)) => Some(claim),
                 _ => None,
             };
-            let compiled = self.compile(unit, index, &module, &mut workspace)?;
+            let compiled = self.compile_with_remarks(unit, index, &module, &mut workspace)?;
             claim.into_iter().for_each(|claim| claim.fill(&compiled));
             Ok(Some((compiled, Some(start.elapsed()))))
         });
@@ -173,17 +180,42 @@ impl Compiler<'_> {
     }
 
     /// Covers the unit's IR, library code and bound values included, and whatever else [`Self::compile`] reads.
-    fn key(&self, unit: &Unit, module: &Module, tool_limit: Option<u32>) -> Key {
+    fn key(&self, unit: &Unit, index: usize, module: &Module, tool_limit: Option<u32>) -> Key {
         let options = self.job.options;
         let format = Some(self.job.format).filter(|format| !format.is_loadable());
         let answers =
             (&options.spec_constants, &options.reflect, options.ptx_version, options.device_debug, tool_limit);
         let undefined = (self.tolerated_symbols(unit), self.job.imports, self.linked.objects.is_empty());
+        let extras = (&options.compiler.remarks, &options.compiler.passes, self.dwo_path(index, module));
         Key::new(
             "unit",
-            &(&self.linked.settings, unit.depth, format, answers, undefined, unit.is_detached, self.callees),
+            &(&self.linked.settings, unit.depth, format, answers, undefined, unit.is_detached, self.callees, extras),
             &module.to_bitcode(),
         )
+    }
+
+    /// Where a unit's debug info goes, if it has any and that is to be kept apart.
+    fn dwo_path(&self, index: usize, module: &Module) -> Option<String> {
+        let folder = self.job.options.compiler.dwo_folder.as_ref()?;
+        let has_debug_info = !module.named_metadata("llvm.dbg.cu").is_empty();
+        (has_debug_info && self.job.format == Format::CodeObject)
+            .then(|| format!("{folder}/{}.{index}.dwo", self.job.target))
+    }
+
+    fn compile_with_remarks(
+        &self,
+        unit: &Unit,
+        index: usize,
+        module: &Module,
+        workspace: &mut Workspace,
+    ) -> Result<Compiled, Failure> {
+        let Some(selection) = self.job.options.compiler.remarks.selection() else {
+            return self.compile(unit, index, module, workspace);
+        };
+        let (compiled, collected) =
+            module.context().collect_remarks(selection, || self.compile(unit, index, module, workspace))?;
+        let remarks = collected.remarks.into_iter().map(Remark::from).collect();
+        Ok(Compiled { remarks, optimization_record: collected.record, ..compiled? })
     }
 
     fn compile(
@@ -197,7 +229,7 @@ impl Compiler<'_> {
         let mut compiled = Compiled { as_callees: unit.is_detached.then(CalleeNeeds::default), ..Compiled::default() };
         self.save(index, "linked.ll", || module.to_text().into())?;
         compiled.warnings = self.specialize(module, workspace)?;
-        pipeline::optimize(module, settings.machine(workspace), settings.level, unit.depth, &self.backend.passes())?;
+        self.optimize(unit, module, workspace)?;
         self.save(index, "optimized.ll", || module.to_text().into())?;
 
         if self.callees.is_some() {
@@ -210,6 +242,7 @@ impl Compiler<'_> {
         self.refuse_frame_walks(module)?;
         compiled.calls_left = calls_left::find(module, settings.level);
         self.backend.inspect(self, module, workspace, &mut compiled)?;
+        compiled.dwo_file = self.dwo_path(index, module).map(|path| DwoFile { path, data: Vec::new() });
         match self.job.format {
             // Bitcode lists every name that its context has seen, so it is written from a new one.
             Format::Bitcode => compiled.code = offload_llvm::Context::parse_text(module.to_text())?.to_bitcode(),
@@ -219,6 +252,18 @@ impl Compiler<'_> {
         self.save(index, if self.job.format == Format::CodeObject { "o" } else { "s" }, || compiled.code.clone())?;
         compiled.warnings.extend(module.context().take_warnings());
         Ok(compiled)
+    }
+
+    fn optimize(&self, unit: &Unit, module: &Module, workspace: &mut Workspace) -> Result<(), Failure> {
+        let settings = &self.linked.settings;
+        let (machine, mut level) = (settings.machine(workspace), settings.level);
+        if let Some(passes) = &self.job.options.compiler.passes {
+            let outcome = machine.optimize(module, passes);
+            outcome.map_err(|error| ErrorKind::Options.error(format!("cannot run the passes {passes}: {error}")))?;
+            // What level 0 does is needed for right code.
+            level = 0;
+        }
+        Ok(pipeline::optimize(module, machine, level, unit.depth, &self.backend.passes())?)
     }
 
     /// Returns the warnings.

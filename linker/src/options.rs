@@ -49,6 +49,8 @@ pub struct Options {
     pub reflect: BTreeMap<String, i32>,
     /// Values to build into the code.
     pub bindings: Vec<Binding>,
+    /// Remarks, split debug info, and passes of the caller's.
+    pub compiler: crate::CompilerOptions,
 }
 
 /// Where a multiplication and an addition are fused, as with clang's `-ffp-contract`.

@@ -107,12 +107,14 @@ impl Schedule<'_> {
 }
 
 impl Machine {
-    /// Runs `work`, in which [`Self::emit`] leaves most debug info out of an object. Also returns that debug info,
-    /// as the file that the object refers to by `name`.
-    pub fn splitting_debug_info<T>(&self, name: &str, work: impl FnOnce() -> T) -> (T, Vec<u8>) {
+    /// Until [`Self::take_split_debug_info`], has [`Self::emit`] put most debug info into a file of this name.
+    pub fn split_debug_info(&self, name: &str) {
         self.dwo.replace(Some(Dwo { name: name.to_owned(), bytes: Vec::new() }));
-        let result = work();
-        (result, self.dwo.take().map_or_else(Vec::new, |dwo| dwo.bytes))
+    }
+
+    /// The content of that file.
+    pub fn take_split_debug_info(&self) -> Vec<u8> {
+        self.dwo.take().map_or_else(Vec::new, |dwo| dwo.bytes)
     }
 
     /// Generates code, which changes the module. `treat` is asked about each pass in turn, by the name that

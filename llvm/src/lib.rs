@@ -26,6 +26,7 @@ mod initializer;
 mod instruction;
 mod loops;
 mod machine;
+mod merge;
 mod module;
 mod mover;
 mod references;

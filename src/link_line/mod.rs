@@ -91,7 +91,7 @@ impl LinkLine {
         } else if let Some(pattern) = words.text(&["export-dynamic-symbol"])? {
             self.exports.push(pattern);
         } else if let Some(symbol) = words.text(&["undefined", "u"])? {
-            self.required.push(symbol);
+            self.require(symbol);
         } else if let Some(folder) = words.value(&["library-path", "L"])? {
             self.folders.push(folder.into());
         } else if let Some(name) = words.value(&["library", "l"])? {
@@ -100,6 +100,11 @@ impl LinkLine {
             return Ok(false);
         }
         Ok(true)
+    }
+
+    /// Has the archive member that defines a symbol linked, as `-u` does.
+    pub fn require(&mut self, symbol: String) {
+        self.required.push(symbol);
     }
 
     fn add(&mut self, item: Item) {

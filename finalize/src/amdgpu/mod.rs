@@ -96,7 +96,14 @@ impl Backend for Amdgpu {
     ) -> Result<(), Failure> {
         compiler.callees.into_iter().for_each(|needs| add_stand_in(module, needs.registers));
         unit.as_callees.iter().for_each(|_| module.append_assembly(elf::LIST_MOST_REGISTERS));
-        unit.code = codegen::generate(compiler, module, workspace)?;
+        if let Some(dwo) = &unit.dwo_file {
+            compiler.linked.settings.machine(workspace).split_debug_info(&dwo.path);
+        }
+        let code = codegen::generate(compiler, module, workspace);
+        if let Some(dwo) = &mut unit.dwo_file {
+            dwo.data = compiler.linked.settings.machine(workspace).take_split_debug_info();
+        }
+        unit.code = code?;
         if let Some(needs) = &mut unit.as_callees {
             let object = elf::Object { name: "a unit", bytes: &unit.code, is_unit: true };
             needs.registers = elf::most_registers(&object).map_err(link_error)?;

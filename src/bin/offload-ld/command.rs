@@ -4,7 +4,9 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use offload::link_line::{LinkLine, Words};
-use offload::{Emit, Error, ErrorKind, Options, PtxVersion, Result, Target};
+use offload::{CompilerOptions, Contraction, Emit, Error, ErrorKind, Options, PtxVersion, Result, Target};
+
+use crate::reports::Reports;
 
 /// Whatever is `None` is left to `offload.toml`.
 #[derive(Debug, PartialEq)]
@@ -14,12 +16,17 @@ pub struct Command {
     pub emit: Emit,
     pub processor: Option<String>,
     pub level: Option<u8>,
+    pub optimize_size: Option<bool>,
+    pub fp_contract: Option<Contraction>,
+    pub max_registers: Option<u32>,
+    pub ptxas_options: Vec<String>,
+    pub compiler: CompilerOptions,
+    pub reports: Reports,
     pub allow_undefined: Option<bool>,
     pub code_object_version: Option<u32>,
     pub strip_debug: bool,
     pub device_debug: bool,
     pub save_temps: bool,
-    pub fatal_warnings: bool,
     pub threads: Option<NonZero<usize>>,
     pub cuda_path: Option<PathBuf>,
     pub llvm_options: Vec<String>,
@@ -38,12 +45,17 @@ impl Command {
             emit,
             processor: None,
             level: None,
+            optimize_size: None,
+            fp_contract: None,
+            max_registers: None,
+            ptxas_options: Vec::new(),
+            compiler: CompilerOptions::default(),
+            reports: Reports::default(),
             allow_undefined: None,
             code_object_version: None,
             strip_debug: false,
             device_debug: false,
             save_temps: false,
-            fatal_warnings: false,
             threads: None,
             cuda_path: None,
             llvm_options: Vec::new(),
@@ -65,10 +77,10 @@ impl Command {
     pub fn set_level(&mut self, level: &str) -> Result<()> {
         self.level = Some(match level {
             "0" | "1" | "2" | "3" => number("-O", level)?,
-            // The functions' attributes ask for small code.
             "s" | "z" => 2,
-            _ => return Err(wrong(format!("there is no optimisation level {level}: use 0 to 3"))),
+            _ => return Err(wrong(format!("there is no optimisation level {level}: use 0 to 3, s or z"))),
         });
+        self.optimize_size = Some(matches!(level, "s" | "z"));
         Ok(())
     }
 
@@ -119,7 +131,16 @@ impl Command {
                 None => options.features.push(format!("{}{name}", if *is_on { '+' } else { '-' })),
             }
         }
+        options.ptxas_options.extend_from_slice(&self.ptxas_options);
+        let mut compiler = self.compiler.clone();
+        // There is a record only if it has a file. Then it is of every pass, unless a flag selects some.
+        let recorded_passes = compiler.remarks.record.take().unwrap_or_default();
+        compiler.remarks.record = self.reports.record.is_some().then_some(recorded_passes);
         Ok(Options {
+            compiler,
+            optimize_size: self.optimize_size.unwrap_or(options.optimize_size),
+            fp_contract: self.fp_contract.or(options.fp_contract),
+            max_registers: self.max_registers.or(options.max_registers),
             level: self.level.or(options.level),
             allow_undefined: self.allow_undefined.unwrap_or(options.allow_undefined),
             obey_visibility: true,

@@ -52,6 +52,7 @@ impl Dialect {
         command.allow_undefined = (self == Self::Lld).then_some(true);
         // Unless it is given `--debug`, llvm-bitcode-linker strips debug info.
         command.strip_debug = self == Self::BitcodeLinker;
+        command.reports.remarks_on_stdout = self == Self::Lld;
         while !words.is_empty() {
             // The dialect goes first, or `-lto-O3` would name a library.
             if !take(&mut command, &mut words)? && !command.line.take(&mut words)? {
@@ -59,6 +60,7 @@ impl Dialect {
                 return Err(ErrorKind::Options.error(format!("{flag}: no such flag is supported in place of {name}")));
             }
         }
+        command.reports.remarks_on_stdout &= command.output.as_os_str() != "-";
         Ok(command)
     }
 }

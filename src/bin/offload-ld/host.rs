@@ -11,6 +11,8 @@ use offload::{Error, ErrorKind, Input};
 const CHOSEN: &str = "OFFLOAD_LLD";
 /// The programs that were tried for this link. One may be a script that starts us, or another copy of us.
 const TRIED: &str = "OFFLOAD_LLD_TRIED";
+/// The flags whose next word is a file, but no input.
+const OTHER_FILES: [&str; 5] = ["-o", "--output", "-plugin", "-Map", "--Map"];
 
 /// Whether lld's flags say that the link is for the host, if they say either.
 pub fn is_named_by_flags(words: &[OsString]) -> Option<bool> {
@@ -32,7 +34,7 @@ pub fn is_named_by_flags(words: &[OsString]) -> Option<bool> {
 pub fn is_host_link(words: &[OsString], otherwise: bool) -> bool {
     let by_inputs = || {
         // The output of an earlier link is no input.
-        let (line, _) = LinkLine::split(words.to_vec(), |flag| ["-o", "--output", "-plugin"].contains(&flag)).ok()?;
+        let (line, _) = LinkLine::split(words.to_vec(), |flag| OTHER_FILES.contains(&flag)).ok()?;
         line.paths().flatten().filter(|path| path.is_file()).find_map(|path| Input::file(path).ok()?.is_for_host())
     };
     is_named_by_flags(words).or_else(by_inputs).unwrap_or(otherwise)
@@ -60,6 +62,6 @@ fn candidates() -> impl Iterator<Item = PathBuf> {
     let mut folders: Vec<_> = driver.as_deref().and_then(Path::parent).map(Path::to_owned).into_iter().collect();
     folders.extend(std::env::var_os("PATH").iter().flat_map(std::env::split_paths));
     let named = |name| folders.iter().map(move |folder| folder.join(name));
-    let usual: Vec<_> = ["ld.lld", "ld.lld-22"].into_iter().flat_map(named).collect();
+    let usual: Vec<_> = ["ld.lld", "ld.lld-23", "ld.lld-22"].into_iter().flat_map(named).collect();
     chosen.map_or(usual, |chosen| vec![chosen]).into_iter()
 }

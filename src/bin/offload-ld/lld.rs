@@ -28,6 +28,9 @@ const IGNORED: Ignored = Ignored {
         "no-eh-frame-hdr",
         "enable-new-dtags",
         "disable-new-dtags",
+        "export-dynamic",
+        "E",
+        "no-pie",
         "nostdlib",
         "build-id",
         "discard-all",
@@ -50,7 +53,9 @@ const IGNORED_KEYWORDS: [&str; 6] = ["noexecstack", "relro", "norelro", "now", "
 
 /// Takes the next flag if it is one of these, and says whether it was.
 pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {
-    if plugin::take(command, words)? || IGNORED.take(words)? {
+    if words.flag(&["Os", "Oz"]) {
+        command.set_level("s")?;
+    } else if plugin::take(command, words)? || IGNORED.take(words)? {
     } else if words.flag(&["no-undefined"]) {
         command.allow_undefined = Some(false);
     } else if let Some(policy) = words.text(&["unresolved-symbols"])? {
@@ -62,9 +67,20 @@ pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {
     } else if words.flag(&["strip-debug", "strip-all", "S", "s"]) {
         command.strip_debug = true;
     } else if words.flag(&["fatal-warnings"]) {
-        command.fatal_warnings = true;
+        command.reports.fatal_warnings = true;
     } else if words.flag(&["no-fatal-warnings"]) {
-        command.fatal_warnings = false;
+        command.reports.fatal_warnings = false;
+    } else if words.flag(&["no-warnings", "w"]) {
+        command.reports.no_warnings = true;
+    } else if let Some(path) = words.value(&["Map"])? {
+        command.reports.map = Some(path.into());
+    } else if words.flag(&["print-map", "M"]) {
+        command.reports.map = Some("-".into());
+    } else if let Some(path) = words.value(&["why-extract"])? {
+        command.reports.extractions = Some(path.into());
+    } else if let Some(symbol) = entry(words)? {
+        // A GPU has no entry point, so this only links the symbol.
+        command.line.require(symbol);
     } else if let Some(count) = words.text(&["threads"])? {
         command.threads = Some(number("--threads", &count)?);
     } else if let Some(path) = words.value(&["output", "o"])? {
@@ -83,4 +99,9 @@ pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {
         return Ok(false);
     }
     Ok(true)
+}
+
+/// Takes `--entry` or `-e`. The short one must stand alone, or it would match each long flag that starts with an e.
+fn entry(words: &mut Words) -> Result<Option<String>> {
+    if words.peek() == "-e" { words.text(&["e"]) } else { words.text(&["entry"]) }
 }

@@ -5,20 +5,24 @@ mod command;
 mod dialect;
 mod host;
 mod lld;
+mod map;
 mod nvlink_wrapper;
 mod plugin;
+mod reports;
 #[cfg(test)]
 mod tests;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Instant;
 
 use offload::link_line::expand_response_files;
-use offload::{Config, Emit, ErrorKind, Jobserver, LibraryPaths, Request, Result, Session, Settings};
+use offload::{Config, DwoFile, Emit, ErrorKind, Jobserver, LibraryPaths, Request, Result, Session, Settings};
 
 use crate::command::Command;
 use crate::dialect::Dialect;
+use crate::reports::Times;
 
 const HELP: &str = "\
 Links GPU code in place of ld.lld, clang-nvlink-wrapper or llvm-bitcode-linker, and takes their flags
@@ -57,7 +61,9 @@ fn run(name: &OsStr, arguments: Vec<OsString>) -> Result<(), Failure> {
         (None, [flag, folder]) if flag == "--make-links" => return Ok(dialect::make_links(folder.as_ref())?),
         (Some(Dialect::Lld), _) => {}
         (_, [flag]) if flag == "--help" || flag == "-h" => return Ok(say(HELP)?),
-        (_, [flag]) if flag == "--version" => return Ok(say(concat!("offload-ld ", env!("CARGO_PKG_VERSION")))?),
+        (_, [flag]) if flag == "--version" => {
+            return Ok(say(format!("offload-ld {} (LLVM {})", env!("CARGO_PKG_VERSION"), offload_llvm::VERSION))?);
+        }
         (_, []) => return Err(wrong_call(ErrorKind::Options.error("there is no input; see --help"))),
         _ => {}
     }
@@ -86,6 +92,7 @@ fn say(text: impl AsRef<OsStr>) -> Result<()> {
 }
 
 fn link(mut command: Command, response_files: Vec<PathBuf>) -> Result<()> {
+    let start = Instant::now();
     let settings = Settings::named_or_nearest(None)?;
     if !command.llvm_options.is_empty() {
         offload_llvm::set_process_options(&command.llvm_options).map_err(|error| ErrorKind::Options.error(error))?;
@@ -96,28 +103,53 @@ fn link(mut command: Command, response_files: Vec<PathBuf>) -> Result<()> {
     command.line.folders.extend(settings.library_paths());
     let inputs = command.line.inputs()?;
 
-    let output_path = if command.output.as_os_str() == "-" { Path::new("/dev/stdout") } else { &command.output };
+    let output_path = reports::destination(&command.output);
     let mut files_read = command.line.files_read(&inputs)?;
     files_read.extend(response_files);
     files_read.extend(settings.path().map(Into::into));
     files_read.extend(config.libraries_like(output_path));
-    offload::keep_apart(&[output_path], &files_read)?;
+    let mut files_written = vec![output_path];
+    files_written.extend(command.reports.paths());
+    offload::keep_apart(&files_written, &files_read)?;
     let temporaries = command.save_temps.then(|| offload::stem_of_temporaries(output_path, &files_read)).transpose()?;
 
     let session = Session::new(config);
     let program = session.link_lazily(&inputs)?;
+    if command.line.relocatable && command.emit == Emit::Bc {
+        let target = command.processor.is_some().then(|| command.target(|| Ok(Vec::new()), &[])).transpose()?;
+        let bitcode = program.merge(target, &command.options(settings.options(target))?)?;
+        command.reports.print(None)?;
+        command.reports.write(None)?;
+        return offload::write_file(output_path, &bitcode);
+    }
     let target = command.target(|| program.targets(), settings.targets())?;
     command.check_features(target)?;
     let options = command.options(settings.options(Some(target)))?;
     let emit = if command.line.relocatable { Emit::Program } else { command.emit };
-    let output = program.output(emit, &[Request { temporaries, ..Request::new(target, &options) }])?;
+    let times = Times::default();
+    let output =
+        program.output(emit, &[Request { temporaries, observer: &times, ..Request::new(target, &options) }])?;
     // Freeing LLVM's state takes longer than a small link.
     std::mem::forget((session, program));
 
-    let warnings: Vec<_> = output.images.iter().flat_map(|image| &image.warnings).collect();
-    warnings.iter().for_each(|warning| eprintln!("offload-ld: warning: {warning}"));
-    if command.fatal_warnings && !warnings.is_empty() {
-        return Err(ErrorKind::Options.error("there were warnings, and --fatal-warnings is set"));
+    let image = output.images.first();
+    command.reports.print(image)?;
+    if command.reports.times {
+        times.print(start.elapsed());
     }
+    for file in image.iter().flat_map(|image| &image.dwo_files) {
+        write_dwo_file(file, &files_written, &files_read)?;
+    }
+    command.reports.write(image)?;
     offload::write_file(output_path, output.data())
+}
+
+fn write_dwo_file(file: &DwoFile, other_outputs: &[&Path], files_read: &[PathBuf]) -> Result<()> {
+    let path = Path::new(&file.path);
+    if let Some(folder) = path.parent() {
+        let failed = |error| ErrorKind::Io.error(format!("cannot make {}: {error}", folder.display()));
+        std::fs::create_dir_all(folder).map_err(failed)?;
+    }
+    offload::keep_apart(&[other_outputs, &[path]].concat(), files_read)?;
+    offload::write_file(path, &file.data)
 }

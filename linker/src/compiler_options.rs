@@ -1,0 +1,45 @@
+//! What a compiler driver asks of a link beside its code: remarks, split debug info, and passes of its own.
+
+use serde::{Deserialize, Serialize};
+
+/// What clang's flags ask of link-time optimisation. The default asks for nothing, and costs nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CompilerOptions {
+    /// Which remarks the image lists.
+    pub remarks: RemarkOptions,
+    /// AMD: keep most debug info apart from the code object, which looks for it in this folder.
+    pub dwo_folder: Option<String>,
+    /// A pipeline in the syntax of `opt -passes`, to run on each unit in place of Offload's.
+    pub passes: Option<String>,
+}
+
+/// Which remarks to collect. Each pattern is a regular expression over the names of LLVM's passes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RemarkOptions {
+    /// For optimisations that were made, as with `-Rpass`.
+    pub passed: Option<String>,
+    /// For those that were not, as with `-Rpass-missed`.
+    pub missed: Option<String>,
+    /// For what a pass found out, as with `-Rpass-analysis`.
+    pub analysis: Option<String>,
+    /// For the optimisation record, which has remarks of every kind. An empty pattern selects every pass.
+    pub record: Option<String>,
+    /// Whether each remark says how often its code ran, by the profile that the input was compiled with.
+    pub with_hotness: bool,
+    /// Remarks on code that ran less often are left out.
+    pub hotness_threshold: u64,
+}
+
+impl RemarkOptions {
+    /// What to collect from LLVM, if anything.
+    pub fn selection(&self) -> Option<offload_llvm::remarks::Selection<'_>> {
+        let patterns = [&self.passed, &self.missed, &self.analysis, &self.record].map(Option::as_deref);
+        let [passed, missed, analysis, record] = patterns;
+        let Self { with_hotness, hotness_threshold, .. } = *self;
+        let selection =
+            offload_llvm::remarks::Selection { passed, missed, analysis, record, with_hotness, hotness_threshold };
+        patterns.iter().any(Option::is_some).then_some(selection)
+    }
+}
