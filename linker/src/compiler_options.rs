@@ -24,7 +24,7 @@ pub struct RemarkOptions {
     pub missed: Option<String>,
     /// For what a pass found out, as with `-Rpass-analysis`.
     pub analysis: Option<String>,
-    /// For the optimisation record, which has remarks of every kind. An empty pattern selects every pass.
+    /// For the optimisation record, which has remarks of every kind. `.` selects every pass.
     pub record: Option<String>,
     /// Whether each remark says how often its code ran, by the profile that the input was compiled with.
     pub with_hotness: bool,

@@ -104,6 +104,8 @@ impl Backend for Amdgpu {
             dwo.data = compiler.linked.settings.machine(workspace).take_split_debug_info();
         }
         unit.code = code?;
+        // A unit with nothing to describe refers to no file.
+        unit.dwo_file.take_if(|dwo| !unit.code.windows(dwo.path.len()).any(|bytes| bytes == dwo.path.as_bytes()));
         if let Some(needs) = &mut unit.as_callees {
             let object = elf::Object { name: "a unit", bytes: &unit.code, is_unit: true };
             needs.registers = elf::most_registers(&object).map_err(link_error)?;

@@ -58,6 +58,10 @@ const IGNORED_LLVM_OPTIONS: [&str; 9] = [
     "crel",
 ];
 
+/// How LLVM's options for host code start. A driver gives each `-mllvm` to the device link too, and lld knows them all.
+const HOST_OPTION_PREFIXES: [&str; 9] =
+    ["aarch64-", "arm-", "loongarch-", "polly", "ppc-", "riscv-", "sve-", "systemz-", "x86-"];
+
 /// These are flags of their own, and mean the same after `-plugin-opt=`.
 const RECORD_OPTIONS: [&str; 4] =
     ["opt-remarks-filename", "opt-remarks-format", "opt-remarks-passes", "opt-remarks-hotness-threshold"];
@@ -107,7 +111,7 @@ fn plugin_option(command: &mut Command, option: &str) -> Result<()> {
         ("opt-remarks-filename", path) => command.reports.record = non_empty(path),
         ("opt-remarks-format", "" | "yaml") => command.reports.record_as_bitstream = false,
         ("opt-remarks-format", "bitstream") => command.reports.record_as_bitstream = true,
-        ("opt-remarks-passes" | "opt-remarks-filter", passes) => command.compiler.remarks.record = Some(passes.into()),
+        ("opt-remarks-passes" | "opt-remarks-filter", passes) => command.compiler.remarks.record = non_empty(passes),
         ("opt-remarks-with-hotness", "") => command.compiler.remarks.with_hotness = true,
         ("opt-remarks-hotness-threshold", "auto") => command.compiler.remarks.hotness_threshold = 0,
         (name @ "opt-remarks-hotness-threshold", count) => {
@@ -139,6 +143,7 @@ fn llvm_option(command: &mut Command, option: &str) -> Result<()> {
         // LLVM's timers are not made for passes that run on several threads.
         ("time-passes", value) => command.reports.times = !["0", "false"].contains(&value),
         (name, _) if IGNORED_LLVM_OPTIONS.contains(&name) => {}
+        (name, _) if HOST_OPTION_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) => {}
         _ => command.llvm_options.push(option.into()),
     }
     Ok(())
