@@ -13,7 +13,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from run_kernel import CodeObject
-from support import BUILD, CUDA, LLVM, LLVM_22, Result, compiled, cuda, metadata, needs, opencl, run
+from support import BUILD, CUDA, LLVM, LLVM_22, Result, compiled, cuda, metadata, needs, offload, opencl, run
 
 LD = BUILD / "offload-ld"
 AMD = ["--target=amdgcn-amd-amdhsa", "-nogpulib", "-O3", "-flto"]
@@ -21,7 +21,6 @@ KERNEL = """
 __attribute__((noinline)) int pick(int n) { volatile int table[20]; table[n] = n; return table[n] + 1; }
 kernel void k(global int *p, int n) { *p = pick(n); }
 """
-CUDA_KERNEL = 'extern "C" __global__ void k(int *p) { *p = 1; }'
 CLANGS = pytest.mark.parametrize("tools", [LLVM_22, LLVM], ids=["22", "23"])
 
 
@@ -112,6 +111,19 @@ def test_the_optimisation_record(tools: Path) -> None:
     assert record("bitstream") == record("yaml")
     build(tools, "-foptimization-record-passes=asm-printer")
     assert set(re.findall(r"Pass: +(\S+)", record("yaml"))) == {"asm-printer"}
+
+
+@CLANGS
+def test_hip_s_new_driver_passes_its_flags_on(tools: Path) -> None:
+    Path("k.hip").write_text('extern "C" __attribute__((global)) void k(int *p, int n) { *p = n + 1; }')
+    hip = ["--offload-new-driver", "--offload-arch=gfx942", "-nogpuinc", "-nogpulib", "-fgpu-rdc", "-O2"]
+    flags = ["-g", "-gsplit-dwarf", "-fsave-optimization-record", "-Rpass-analysis=kernel-resource-usage"]
+    # The launch's host side needs the HIP runtime, which this test does without.
+    stubs = "struct dim3 { unsigned x, y, z; }; int hipLaunchKernel(const void *, dim3, dim3, void **, long, void *);"
+    Path("stubs.h").write_text(stubs)
+    result = clang(tools, *hip, *flags, "-include", "stubs.h", "-r", "-nostdlib", "k.hip", "-o", "k.o")
+    assert "Function Name: k\n" in result.stdout
+    assert list(Path().glob("*dwo/gfx942.0.dwo")) and "InstructionCount" in next(Path().glob("*.ld.yaml")).read_text()
 
 
 def test_remarks_have_the_profile_s_hotness() -> None:
@@ -280,6 +292,29 @@ def test_nvlink_s_flags_for_warnings() -> None:
     assert "cannot be statically determined" in run(*line).stderr
     assert "there were warnings" in run(*line, "-Werror", status=1).stderr
     assert run(*line, "--suppress-stack-size-warning", "-Werror").stderr == run(*line, "-w").stderr == ""
+
+
+def test_the_limit_on_registers_and_ptxas_s_options() -> None:
+    def registers(*flags: str) -> int:
+        run(LD, "-arch", "sm_80", source, *flags)
+        return int(json.loads(offload("inspect", "--json", "a.out").stdout)["images"][0]["kernels"][0]["registers"])
+
+    needs(CUDA / "bin/ptxas")
+    body = "int v[64]; for (int i = 0; i < 64; i++) v[i] = p[i]; for (int i = 0; i < 64; i++) p[i] = v[63 - i];"
+    source = cuda(f"__global__ void k(volatile int *p) {{ {body} }}", "sm_80")
+    assert registers() == registers("-maxrregcount=0") > 64
+    assert 24 < registers("-maxrregcount=40") <= 40 and registers("--maxrregcount", "8") <= 24
+    assert 24 < registers("-Xptxas", "-O2,--maxrregcount=32") <= 32
+    assert "bogus" in run(LD, "-arch", "sm_80", source, "-Xptxas=--bogus", status=1).stderr
+
+
+@pytest.mark.parametrize("flag", ["-Os", "-Oz", "-plugin-opt=Os", "--lto-Oz"])
+def test_small_code_is_asked_for(flag: str) -> None:
+    def asks(*flags: str) -> bool:
+        run(LD, opencl(KERNEL, "gfx942"), "--lto-emit-llvm", *flags)
+        return "optsize" in run(LLVM / "llvm-dis", "a.out", "-o", "-").stdout
+
+    assert asks(flag) and not asks(flag, "--lto-O2")
 
 
 def test_the_version_names_llvm_s() -> None:

@@ -28,6 +28,9 @@ const IGNORED: Ignored = Ignored {
     prefixes: &[],
 };
 
+/// ptxas raises any lower limit to this.
+const FEWEST_REGISTERS: u32 = 24;
+
 /// Takes the next flag if it is one of these, and says whether it was.
 pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {
     if plugin::take(command, words)? || IGNORED.take(words)? {
@@ -43,7 +46,10 @@ pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {
     } else if words.flag(&["warning-as-error", "Werror"]) {
         command.reports.fatal_warnings = true;
     } else if let Some(count) = words.text(&["maxrregcount"])? {
-        command.max_registers = Some(number("-maxrregcount", &count)?);
+        command.max_registers = match number::<u32>("-maxrregcount", &count)? {
+            0 => None,
+            limit => Some(limit.max(FEWEST_REGISTERS)),
+        };
     } else if let Some(list) = words.text(&["Xptxas"])? {
         let options = list.split([',', ' ']).filter(|option| !option.is_empty());
         command.ptxas_options.extend(options.map(String::from));
