@@ -173,7 +173,9 @@ def test_each_unit_s_split_debug_info_comes_from_the_cache_too() -> None:
 def test_the_section_of_stack_sizes(tools: Path) -> None:
     build(tools, "-fstack-size-section")
     with open("k.hsaco", "rb") as file:
-        entries = ELFFile(file).get_section_by_name(".stack_sizes").data()
+        section = ELFFile(file).get_section_by_name(".stack_sizes")
+        assert section
+        entries = section.data()
     # Each size here takes one byte.
     sizes, addresses = dict(struct.iter_unpack("<QB", entries)), symbols("k.hsaco")
     assert sizes[addresses["k"]] == 0 and sizes[addresses["pick"]] >= 80
@@ -203,6 +205,12 @@ def test_an_entry_links_its_member_and_why_extract_says_so() -> None:
         check_kernel("a.out")
 
 
+def test_counters_that_cannot_be_added_are_warned_of() -> None:
+    line = [LD, opencl(KERNEL, "gfx942"), "-plugin-opt=cs-profile-generate"]
+    assert "warning: -fcs-profile-generate adds no counters" in run(*line).stderr
+    assert run(*line, "--no-warnings").stderr == ""
+
+
 def test_the_time_report() -> None:
     assert re.search(r"offload-ld: +[\d.]+ s  compile\n(.*\n)*.* total\n", build(LLVM, "-ftime-report").stderr)
 
@@ -216,6 +224,7 @@ def test_the_time_report() -> None:
         "-femulated-tls -fexperimental-call-graph-section -fcrash-diagnostics-dir=crashes -Wa,--crel -Oz",
         "-fprofile-sample-use=samples -fdiagnostics-show-hotness -fdiagnostics-hotness-threshold=auto",
         "-fprofile-use=counts -ffat-lto-objects -fwhole-program-vtables -Wl,-mllvm=-x86-asm-syntax=intel",
+        "-g -fjmc -fglobal-isel -z max-page-size=4096 -Wl,-E,--no-pie,-z,separate-code,--lto-debug-pass-manager",
     ],
 )
 def test_other_flags_that_reach_the_linker_give_right_code(tools: Path, flags: str) -> None:
@@ -248,7 +257,7 @@ def test_merged_bitcode_needs_no_processor_and_lld_links_it(tools: Path) -> None
     once = part("once", "template <class T> T one() { return 1; } template int one<int>();")
     text = run(tools / "llvm-dis", once, "-o", "-").stdout.replace("weak_odr", "linkonce_odr")
     run(tools / "llvm-as", "-o", once, input=text)
-    user = "template <class T> T one(); int add(int, int); extern \"C\" int next(int n) { return add(n, one<int>()); }"
+    user = 'template <class T> T one(); int add(int, int); extern "C" int next(int n) { return add(n, one<int>()); }'
     members = [part("add", "int add(int a, int b) { return a + b; }"), part("spare", "int spare() { return 0; }")]
     run(LLVM / "llvm-ar", "rcs", "libparts.a", *members)
     inputs = [once, part("user", user), "libparts.a"]

@@ -49,7 +49,18 @@ const IGNORED: Ignored = Ignored {
 };
 
 /// The same, after `-z`.
-const IGNORED_KEYWORDS: [&str; 6] = ["noexecstack", "relro", "norelro", "now", "lazy", "text"];
+const IGNORED_KEYWORDS: [&str; 10] = [
+    "noexecstack",
+    "relro",
+    "norelro",
+    "now",
+    "lazy",
+    "text",
+    "separate-code",
+    "noseparate-code",
+    "max-page-size",
+    "common-page-size",
+];
 
 /// Takes the next flag if it is one of these, and says whether it was.
 pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {
@@ -86,9 +97,9 @@ pub fn take(command: &mut Command, words: &mut Words) -> Result<bool> {
     } else if let Some(path) = words.value(&["output", "o"])? {
         command.output = path.into();
     } else if let Some(keyword) = words.text(&["z"])? {
-        match &*keyword {
+        match keyword.split_once('=').map_or(&*keyword, |(name, _)| name) {
             "defs" | "undefs" => command.allow_undefined = Some(keyword == "undefs"),
-            _ if IGNORED_KEYWORDS.contains(&&*keyword) => {}
+            name if IGNORED_KEYWORDS.contains(&name) => {}
             _ => return Err(wrong(format!("-z {keyword}: no such keyword is supported"))),
         }
     } else if let Some(kind) = words.text(&["flavor", "m"])? {
