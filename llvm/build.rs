@@ -21,7 +21,8 @@ fn main() {
     println!("cargo::rerun-if-changed=src/shim.cpp");
     println!("cargo::rerun-if-changed=src/references.cpp");
     println!("cargo::rerun-if-changed=src/initializer.cpp");
-    println!("cargo::rerun-if-changed=src/high_halves.cpp");
+    println!("cargo::rerun-if-changed=src/release/high_halves.cpp");
+    println!("cargo::rerun-if-changed=src/release/texts.h");
     println!("cargo::rerun-if-changed=src/remarks.cpp");
     println!("cargo::rerun-if-changed=src/glibc.c");
     println!("cargo::rerun-if-env-changed={PREFIX_VARIABLE}");
@@ -35,7 +36,7 @@ fn main() {
     shim.cpp(true).file("src/shim.cpp").define("NDEBUG", None).opt_level(2).debug(false).warnings(false);
     shim.file("src/references.cpp");
     shim.file("src/initializer.cpp");
-    shim.file("src/high_halves.cpp");
+    shim.file("src/release/high_halves.cpp");
     shim.file("src/remarks.cpp");
     shim.flag("-fvisibility=hidden").compile("offload-shim");
 
@@ -51,6 +52,7 @@ fn main() {
     println!("cargo::rustc-link-lib=z");
     println!("cargo::rustc-link-lib=zstd");
     println!("cargo::rustc-env=OFFLOAD_LLVM_VERSION={}", ask(&["--version"]));
+    println!("cargo::rustc-env=OFFLOAD_LLVM_LIBRARIES={}", ask(&["--libdir"]));
 }
 
 /// The machine's own LLVM goes before the one that `tools/get-llvm` has unpacked.

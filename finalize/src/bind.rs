@@ -1,6 +1,7 @@
 //! Builds the values that the caller has promised into the code.
 
 use offload_linker::{Binding, Constant, ErrorKind, Linked, Options, Result};
+use offload_llvm::release::attributes;
 use offload_llvm::{Function, Global, Linkage, Module, Type, TypeKind, Value, Variable};
 use rustc_hash::FxHashSet;
 
@@ -84,14 +85,14 @@ fn broken_launch_rule(module: &Module, kernel: Function, size: [u32; 3]) -> Opti
     let sides = size.map(i64::from);
     let listed = kernel.metadata(module.context().metadata_kind("reqd_work_group_size"));
     let listed = listed.and_then(|node| node.metadata_operands().into_iter().map(|it| it?.as_int()).collect());
-    if let Some(required) = listed.or_else(|| numbers("nvvm.reqntid"))
+    if let Some(required) = listed.or_else(|| numbers(attributes::REQUIRED_THREADS))
         && required.iter().chain(&[1, 1]).zip(&sides).any(|(required, side)| required != side)
     {
         return Some(format!("blocks of {required:?}"));
     }
-    let (least, most) = match numbers("amdgpu-flat-work-group-size").as_deref() {
+    let (least, most) = match numbers(attributes::WORK_GROUP_SIZES).as_deref() {
         Some(&[least, most]) => (least, most),
-        _ => (1, numbers("nvvm.maxntid")?.into_iter().fold(1, i64::saturating_mul)),
+        _ => (1, numbers(attributes::MAX_THREADS)?.into_iter().fold(1, i64::saturating_mul)),
     };
     (!(least..=most).contains(&sides.iter().product())).then(|| format!("{least} to {most} work-items"))
 }

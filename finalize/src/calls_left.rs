@@ -1,11 +1,13 @@
 //! Lists the calls that optimisation left, each with the reason.
 
+use offload_llvm::release::attributes;
 use offload_llvm::{Call, DenormalMode, Function, Module};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 /// Attributes that LLVM will not inline across, with the value that holds if one is not stated.
-const MODES: [(&str, &str); 3] = [("amdgpu-ieee", "true"), ("amdgpu-dx10-clamp", "true"), ("target-features", "")];
+const MODES: [(&str, &str); 3] =
+    [(attributes::IEEE_MODE, "true"), (attributes::DX10_CLAMP, "true"), (attributes::FEATURES, "")];
 
 /// A call that was not inlined.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

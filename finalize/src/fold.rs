@@ -8,6 +8,7 @@
 //! other side is inlined or queued.
 
 use offload_linker::SCRATCH_METADATA;
+use offload_llvm::release::passes;
 use offload_llvm::{Builder, Call, Function, Instruction, Machine, Module, Opcode, Type, TypeKind, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,8 +17,6 @@ use crate::unit::Failure;
 /// Recursion could hand an answer on for ever; no function is folded more often than this.
 const MAX_ROUNDS: u32 = 24;
 const MANY_FIELDS: usize = 1 << 10;
-const PROMOTE: &str = "sroa";
-const FOLD: &str = "sccp,instsimplify,simplifycfg,instsimplify,simplifycfg";
 
 pub(crate) struct Folder<'a> {
     pub module: &'a Module,
@@ -57,7 +56,7 @@ impl<'a> Folder<'a> {
 
     /// Deletes the functions and variables that nothing uses.
     pub fn remove_unused(&mut self) -> Result<(), Failure> {
-        self.machine.optimize(self.module, "globaldce")?;
+        self.machine.optimize(self.module, passes::REMOVE_UNUSED)?;
         let alive: FxHashSet<_> = self.module.functions().collect();
         self.queue.retain(|function| alive.contains(function));
         self.queued.retain(|function| alive.contains(function));
@@ -103,7 +102,7 @@ impl<'a> Folder<'a> {
 
     fn fold(&mut self, function: Function) -> Result<(), Failure> {
         if function.instructions().any(|instruction| instruction.opcode() == Opcode::LLVMAlloca) {
-            self.run(function, PROMOTE)?;
+            self.run(function, passes::PROMOTE)?;
         }
         // Passes delete instructions, so what was constant before is noted on the instructions themselves.
         let (context, note) = (self.module.context(), self.module.context().metadata_kind(SCRATCH_METADATA));
@@ -119,7 +118,7 @@ impl<'a> Folder<'a> {
         }
         let is_marker = |call: &Call| self.markers.iter().any(|(_, marker)| call.callee() == Some(*marker));
         function.calls().filter(is_marker).for_each(|call| call.replace(call.operand(0)));
-        self.run(function, FOLD)?;
+        self.run(function, passes::FOLD)?;
 
         let mut news = Vec::new();
         for exit in function.instructions().filter(|&instruction| is_exit(instruction)) {

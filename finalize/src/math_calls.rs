@@ -4,10 +4,10 @@
 //! that `sin(x)` and `cos(x)` start with the same range reduction. Once hundreds of instructions stand for each call,
 //! no pass can either. Only inlining and plain elimination are used, so the results stay the same to the bit.
 
+use offload_llvm::release::passes;
 use offload_llvm::{Call, Error, Function, Machine, Module, TypeKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const MERGE: &str = "simplifycfg<sink-common-insts>,early-cse";
 const CONVERGENT: &str = "convergent";
 /// A function with deeper calls than this counts as convergent.
 const MAX_DEPTH: u32 = 16;
@@ -17,7 +17,7 @@ pub(crate) fn merge(module: &Module, machine: &Machine) -> Result<(), Error> {
     for caller in module.definitions().filter(|function| has_calls_to_merge(*function)) {
         with_shared_argument(caller).into_iter().for_each(|call| _ = call.inline());
         caller.calls().for_each(|call| _ = stays_convergent(call, 0, &mut verdicts));
-        machine.optimize_function(module, caller, MERGE)?;
+        machine.optimize_function(module, caller, passes::MERGE_CALLS)?;
     }
     Ok(())
 }

@@ -5,29 +5,17 @@
 //! get only the passes that a look at them shows to have work. In the others, any change in the order of the passes
 //! moves the number of registers, up as often as down. They get the passes of lld's link-time optimiser, in its order.
 
+use offload_llvm::release::passes::{
+    ACROSS_CALLS, ALIGN, COMBINE, COMBINE_MORE, COUNT_LOOPS, DECIDE_BRANCHES, FIND_NO_RECURSION, HOIST, INLINE,
+    INLINE_FORCED, INLINE_THROUGH_POINTERS, LAST_TOUCHES, MEMORY, MERGE_BRANCHES, MERGE_VALUES, PROMOTE, PROPAGATE,
+    SIMPLIFY_BLOCKS, TAIL_CALLS, THREAD_JUMPS, VECTORIZE_BLOCKS, VECTORIZE_LOOPS, everything, unroll,
+};
 use offload_llvm::{Error, Function, Machine, Module};
 
 use crate::{codegen, math_calls, survey, unrolled};
 
 /// A function whose values take this many registers is likely to need more than the 64 that cost no occupancy.
 const HIGH_PRESSURE: u64 = 48;
-
-const COMBINE: &str = "instcombine<no-verify-fixpoint>";
-/// `early-cse<memssa>` would be cheaper than `gvn`, but it merges loads at any distance, and the values then spill.
-const MEMORY: &str = "gvn,memcpyopt,dse";
-/// What bounds an index also bounds a loop, which is then not unrolled for lengths that it cannot have.
-const DECIDE_BRANCHES: &str = "constraint-elimination";
-/// A call in a loop kept the compiler from hoisting and unrolling there.
-const HOIST: &str = "loop-mssa(licm)";
-const COUNT_LOOPS: &str = "loop(indvars,loop-deletion,loop-unroll-full)";
-const VECTORIZE_LOOPS: &str = "loop(loop-rotate),loop-vectorize,infer-alignment";
-const VECTORIZE_BLOCKS: &str = "slp-vectorizer,vector-combine";
-const MERGE_BRANCHES: &str = "simplifycfg<forward-switch-cond;switch-range-to-icmp;switch-to-lookup;no-keep-loops;\
-                              hoist-common-insts;sink-common-insts>";
-const LAST_TOUCHES: &str = "loop-mssa(licm),infer-address-spaces,div-rem-pairs,simplifycfg<speculate-unpredictables>";
-/// The compiler could not change the parameters of a function that other files might call. A value that is passed by
-/// its address takes scratch.
-const ACROSS_CALLS: &str = "cgscc(function-attrs,argpromotion,function(sroa)),deadargelim,globalopt";
 
 /// How much optimisation a unit still needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -63,7 +51,7 @@ pub(crate) fn optimize(
         return Ok(());
     }
     if level == 0 {
-        return machine.optimize(module, "always-inline,elim-avail-extern,globaldce");
+        return machine.optimize(module, INLINE_FORCED);
     }
     if level > 1 {
         math_calls::merge(module, machine)?;
@@ -88,9 +76,9 @@ pub(crate) fn optimize(
             for function in module.definitions() {
                 optimizer.clean_up(function)?;
             }
-            machine.optimize(module, &format!("default<O{level}>"))?;
+            machine.optimize(module, &everything(level))?;
         }
-        _ => machine.optimize(module, &format!("default<O{level}>"))?,
+        _ => machine.optimize(module, &everything(level))?,
     }
     optimizer.rule_out_recursion()
 }
@@ -105,16 +93,10 @@ struct Optimizer<'a> {
 impl Optimizer<'_> {
     fn inline(&self, depth: Depth) -> Result<(), Error> {
         let has_pointer_call = |function: Function| function.calls().any(|call| call.is_indirect());
-        let callees_first = if depth != Depth::Finish && self.module.definitions().any(has_pointer_call) {
-            // Inlining may show where a pointer leads, and that callee can then be inlined too.
-            format!("cgscc(devirt<4>(inline,function(sroa,{COMBINE},gvn,simplifycfg)))")
-        } else {
-            // Library code is optimised already. It only has to lose its branches on control constants.
-            "cgscc(inline,function(sroa,instsimplify,simplifycfg))".to_owned()
-        };
-        // Without the summary, which is empty, the inliner ignores that a function such as `free` is `cold`.
-        let passes = format!("ipsccp,globalopt,require<profile-summary>,{callees_first},elim-avail-extern,globaldce");
-        self.machine.optimize(self.module, &passes)?;
+        let follows_pointers = depth != Depth::Finish && self.module.definitions().any(has_pointer_call);
+        self.machine.optimize(self.module, if follows_pointers { INLINE_THROUGH_POINTERS } else { INLINE })?;
+        // The compiler could not change the parameters of a function that other files might call. A value that is
+        // passed by its address takes scratch.
         if self.has_callees() {
             self.machine.optimize(self.module, ACROSS_CALLS)?;
         }
@@ -131,10 +113,11 @@ impl Optimizer<'_> {
         if self.is_short_of_registers(function) {
             return self.finish_as_lld_does(function);
         }
-        let (unroll, mut passes) = (self.unroll(), Vec::new());
+        let (unroll, mut passes) = (unroll(self.level), Vec::new());
         if survey::revisits_memory(function) {
             passes.push(MEMORY);
         }
+        // A call in a loop kept the compiler from hoisting and unrolling there.
         if codegen::has_loop(function) {
             passes.extend([DECIDE_BRANCHES, HOIST, COUNT_LOOPS, &unroll]);
         }
@@ -142,42 +125,42 @@ impl Optimizer<'_> {
         if passes.is_empty() && !survey::calls_out(function) {
             return Ok(());
         }
-        passes.extend(["sccp", COMBINE, "simplifycfg"]);
+        passes.extend([PROPAGATE, COMBINE, SIMPLIFY_BLOCKS]);
         self.run(function, &passes)
     }
 
     /// Leaves out those of lld's passes that find nothing new in such a function.
     fn finish_as_lld_does(&self, function: Function) -> Result<(), Error> {
-        let simplify = [self.vendor.after_inlining, COMBINE, "aggressive-instcombine", DECIDE_BRANCHES, "sroa"];
-        let loops = [HOIST, MEMORY, COUNT_LOOPS, &self.unroll(), COMBINE, MERGE_BRANCHES];
-        let blocks = ["sccp", VECTORIZE_BLOCKS, "infer-alignment", COMBINE];
+        let simplify = [self.vendor.after_inlining, COMBINE, COMBINE_MORE, DECIDE_BRANCHES, PROMOTE];
+        let loops = [HOIST, MEMORY, COUNT_LOOPS, &unroll(self.level), COMBINE, MERGE_BRANCHES];
+        let blocks = [PROPAGATE, VECTORIZE_BLOCKS, ALIGN, COMBINE];
         self.run(function, &[&simplify[..], &loops, &blocks].concat())
     }
 
     /// For a function of a saved Program.
     fn fit_to_target(&self, function: Function) -> Result<(), Error> {
         self.clean_up(function)?;
-        let unroll = self.unroll();
+        let unroll = unroll(self.level);
         let mut passes = vec![HOIST];
         if survey::revisits_memory(function) {
             passes.push(MEMORY);
         }
-        passes.extend([COUNT_LOOPS, "sroa", VECTORIZE_LOOPS, COMBINE, MERGE_BRANCHES, VECTORIZE_BLOCKS]);
+        passes.extend([COUNT_LOOPS, PROMOTE, VECTORIZE_LOOPS, COMBINE, MERGE_BRANCHES, VECTORIZE_BLOCKS]);
         passes.extend([&unroll, COMBINE, LAST_TOUCHES]);
         self.run(function, &passes)
     }
 
     /// For a function into which those of other files may have been inlined. The order is lld's.
     fn relink(&self, function: Function) -> Result<(), Error> {
-        let simplify = [self.vendor.after_inlining, COMBINE, "aggressive-instcombine", DECIDE_BRANCHES];
-        let propagate = ["jump-threading", "sroa", "tailcallelim", HOIST, MEMORY];
-        let loops = [COUNT_LOOPS, VECTORIZE_LOOPS, &self.unroll(), COMBINE];
-        let blocks = [MERGE_BRANCHES, "sccp", VECTORIZE_BLOCKS, "infer-alignment", COMBINE, LAST_TOUCHES];
+        let simplify = [self.vendor.after_inlining, COMBINE, COMBINE_MORE, DECIDE_BRANCHES];
+        let propagate = [THREAD_JUMPS, PROMOTE, TAIL_CALLS, HOIST, MEMORY];
+        let loops = [COUNT_LOOPS, VECTORIZE_LOOPS, &unroll(self.level), COMBINE];
+        let blocks = [MERGE_BRANCHES, PROPAGATE, VECTORIZE_BLOCKS, ALIGN, COMBINE, LAST_TOUCHES];
         self.run(function, &[&simplify[..], &propagate, &loops, &blocks].concat())
     }
 
     fn clean_up(&self, function: Function) -> Result<(), Error> {
-        self.run(function, &[self.vendor.after_inlining, "early-cse", COMBINE, "simplifycfg"])
+        self.run(function, &[self.vendor.after_inlining, MERGE_VALUES, COMBINE, SIMPLIFY_BLOCKS])
     }
 
     /// AMD's back end gives a kernel a dynamic stack unless all that it calls is `norecurse`. Those functions also need
@@ -190,7 +173,7 @@ impl Optimizer<'_> {
         for kernel in self.module.definitions().filter(|function| function.is_kernel()) {
             kernel.attributes().add(self.module.context().attribute("norecurse", 0));
         }
-        self.machine.optimize(self.module, "globaldce,rpo-function-attrs,norecurse-lto-inference")
+        self.machine.optimize(self.module, FIND_NO_RECURSION)
     }
 
     fn has_callees(&self) -> bool {
@@ -199,11 +182,6 @@ impl Optimizer<'_> {
 
     fn is_short_of_registers(&self, function: Function) -> bool {
         self.level > 1 && survey::register_pressure(self.module, function) >= HIGH_PRESSURE
-    }
-
-    /// An array that only the loop's counter has indexed can then go into registers.
-    fn unroll(&self) -> String {
-        format!("loop-unroll<O{}>,sroa<preserve-cfg>", self.level)
     }
 
     fn run(&self, function: Function, passes: &[&str]) -> Result<(), Error> {

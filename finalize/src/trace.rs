@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::fmt;
 
 use offload_linker::{Error, ErrorKind, SHARED_SPACE, Workspace};
+use offload_llvm::release::messages::{self, Unselected};
+use offload_llvm::release::passes;
 use offload_llvm::{Global, Instruction, Module, TypeKind, Value};
 use offload_targets::demangle;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -57,8 +59,7 @@ impl Compiler<'_> {
         let roots = roots.map(|(_, global)| global.name().into()).collect();
         if specialize {
             self.specialize(&module, workspace)?;
-            let passes = "function(sroa,instsimplify,simplifycfg),ipsccp,function(simplifycfg),globaldce";
-            self.linked.settings.machine(workspace).optimize(&module, passes)?;
+            self.linked.settings.machine(workspace).optimize(&module, passes::REMOVE_DEAD_CODE)?;
         }
         Ok(Tracer { module, inputs, roots })
     }
@@ -164,31 +165,27 @@ impl Tracer {
         let target = compiler.linked.settings.target;
         let words: FxHashSet<_> = error.split(|c: char| c.is_whitespace() || "'\":,%()".contains(c)).collect();
         let is_named = |global: Global| words.contains(&*global.name()) && global.as_function().is_some();
-        let subject = error.rsplit_once("n function").and_then(|(_, rest)| {
-            rest.split(|c: char| c.is_whitespace() || "':".contains(c)).find(|it| !it.is_empty())
-        });
-        let first_line = error.lines().next().unwrap_or(error);
+        let subject = messages::function_in(error);
+        let to_subject = || self.path_to(None, |global| Some(&*global.name()) == subject);
 
-        if let Some(what) = first_line.strip_prefix("Cannot select: ") {
-            let intrinsic = what.strip_prefix("intrinsic %");
-            let is_it = |it: Global| {
-                it.as_function().and_then(|it| it.intrinsic_name()).is_some_and(|name| Some(&*name) == intrinsic)
-            };
-            let path = self.path_to(None, is_it).map(|mut path| (path.pop(), path).1);
-            // A node reads `0x55d0: f64 = fsin 0x55e8`; the addresses mean nothing to a user.
-            let operation =
-                what.split_whitespace().filter(|word| !word.starts_with("0x")).collect::<Vec<_>>().join(" ");
-            let path = path.or_else(|| self.path_to(None, |global| Some(&*global.name()) == subject));
-            return (format!("{target} has no instruction for {}", intrinsic.unwrap_or(&operation)), path);
+        match messages::unselected(error) {
+            Some(Unselected::Intrinsic(intrinsic)) => {
+                let is_it =
+                    |it: Global| it.as_function().and_then(|it| it.intrinsic_name()).is_some_and(|it| it == intrinsic);
+                let path = self.path_to(None, is_it).map(|mut path| (path.pop(), path).1);
+                return (format!("{target} has no instruction for {intrinsic}"), path.or_else(to_subject));
+            }
+            Some(Unselected::Operation(operation)) => {
+                return (format!("{target} has no instruction for {operation}"), to_subject());
+            }
+            None => {}
         }
         let mut message = format!("{target}: {error}");
         if let Some(subject) = subject {
             message = message.replace(&format!("'{subject}'"), &format!("'{}'", demangle(subject)));
         }
-        let lds = self
-            .module
-            .variables()
-            .filter(|it| it.address_space() == SHARED_SPACE && first_line.contains("local memory"));
+        let lds =
+            self.module.variables().filter(|it| it.address_space() == SHARED_SPACE && messages::is_about_lds(error));
         let mut lds: Vec<_> = lds.map(|it| (self.module.size_of(it.value_type()), it)).collect();
         lds.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
         let largest =
@@ -205,14 +202,13 @@ impl Tracer {
             let mut instructions = it.as_function().into_iter().flat_map(|function| function.instructions());
             instructions.any(|it| is_long_double(it.value()) || it.operands().any(is_long_double))
         };
-        let is_about_libcall = error.contains("library call") || error.contains("libcall");
-        if let Some(path) = self.path_to(None, has_long_double).filter(|_| is_about_libcall) {
+        if let Some(path) = self.path_to(None, has_long_double).filter(|_| messages::is_about_library_call(error)) {
             return (format!("{target} has no floating-point arithmetic wider than double"), Some(path));
         }
         let has_assembly =
             |it: Global| it.as_function().is_some_and(|it| it.calls().any(|call| call.target().is_inline_assembly()));
-        let path = self.path_to(None, |global| Some(&*global.name()) == subject);
-        let path = path.or_else(|| self.path_to(None, has_assembly).filter(|_| error.contains("asm")));
+        let path =
+            to_subject().or_else(|| self.path_to(None, has_assembly).filter(|_| messages::is_about_assembly(error)));
         (message, path.or_else(|| self.path_to(None, is_named)))
     }
 }

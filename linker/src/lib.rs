@@ -69,5 +69,3 @@ pub const SPEC_CONSTANT_VALUE: &str = "offload-value";
 pub const SCRATCH_METADATA: &str = "offload.note";
 /// The address space of LDS and of shared memory, for both vendors.
 pub const SHARED_SPACE: u32 = 3;
-/// The passes that need no target.
-pub const SIMPLIFY: &str = "thinlto-pre-link<O3>";

@@ -1,5 +1,6 @@
 //! Applies the math options to functions and their instructions.
 
+use offload_llvm::release::attributes;
 use offload_llvm::{Context, DenormalMode, Denormals, FastMath, Function, Instruction, TypeKind};
 
 use crate::Numerics;
@@ -20,7 +21,7 @@ impl Numerics {
     pub(crate) fn apply_to_function(self, context: &Context, function: Function) {
         function.set_denormals(context, self.denormals(function.denormals()));
         if let Some(on) = self.fast_math {
-            function.attributes().add(context.string_attribute("no-signed-zeros-fp-math", &on.to_string()));
+            function.attributes().add(context.string_attribute(attributes::NO_SIGNED_ZEROS, &on.to_string()));
         }
     }
 

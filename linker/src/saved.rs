@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use offload_containers::identify;
+use offload_llvm::release::passes;
 use offload_llvm::{Linkage, Module, Visibility};
 use offload_targets::{Target, Vendor, amdgpu, demangle};
 use rayon::prelude::*;
@@ -266,7 +267,7 @@ fn lift_and_simplify(
             module.definitions().for_each(crate::upgrade::overrule_optnone);
         }
         let simplified =
-            hiding_replaceable(&module, tuned, || simplifying_machine(workspace).optimize(&module, crate::SIMPLIFY));
+            hiding_replaceable(&module, tuned, || simplifying_machine(workspace).optimize(&module, passes::SIMPLIFY));
         simplified.map_err(|error| ErrorKind::Unsupported.error(format!("{}: {error}", source.name)))?;
         module.add_flag(SIMPLIFIED, text(""));
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use offload_llvm::release::attributes;
 use offload_llvm::{Global, Linkage, Module, Value};
 use offload_targets::{Target, Vendor};
 use rustc_hash::{FxHashMap, FxHasher};
@@ -215,7 +216,8 @@ impl Summary {
         let is_thin = module.flag("EnableSplitLTOUnit").is_some() && number_flag("ThinLTO") != Some(0);
         let saw_optimizer = module.functions().any(|function| function.has_local_unnamed_address());
         let stated = |function: offload_llvm::Function| {
-            ["target-cpu", "target-features"].map(|key| function.attributes().string(key).unwrap_or_default())
+            [attributes::PROCESSOR, attributes::FEATURES]
+                .map(|key| function.attributes().string(key).unwrap_or_default())
         };
         let built_for: BTreeSet<_> = module.definitions().filter(|_| !is_generic && !is_library).map(stated).collect();
         let version = number_flag("amdhsa_code_object_version").or(number_flag("amdgpu_code_object_version"));

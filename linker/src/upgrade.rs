@@ -1,11 +1,9 @@
 //! Gives each function the target's attributes, so that LLVM inlines it and never drops it for its features.
 
-use offload_llvm::release::attributes::restate_features;
+use offload_llvm::release::attributes::{self, FEATURES, restate_features};
 use offload_llvm::{Attribute, Context, DenormalMode, Denormals, Function, Machine, Module};
 
 use crate::{Linked, Numerics, Options, Symbol, math, vendor, virtual_calls};
-
-const FEATURES: &str = "target-features";
 
 pub(crate) struct Upgrade<'a> {
     linked: &'a Linked,
@@ -34,7 +32,7 @@ impl<'a> Upgrade<'a> {
         let mut kernel_modes: Vec<_> = modes.iter().map(|(key, value)| context.string_attribute(key, value)).collect();
         kernel_modes.extend(feature_attributes(context, &rules.features(settings, &known(machine, features))));
         let kernel_denormals = numerics.denormals(shared_denormals(kernels));
-        let processor = context.string_attribute("target-cpu", &settings.target.processor());
+        let processor = context.string_attribute(attributes::PROCESSOR, &settings.target.processor());
         Self { linked, module, machine, options, processor, kernel_modes, kernel_denormals }
     }
 
@@ -58,7 +56,7 @@ impl<'a> Upgrade<'a> {
             overrule_optnone(function);
         }
         let keeps = |attribute: Attribute| match attribute.as_string() {
-            Some((key, _)) if summary.is_library && key == "frame-pointer" => false,
+            Some((key, _)) if summary.is_library && key == attributes::FRAME_POINTER => false,
             Some((key, _)) => !rules.is_stale(&key, summary.is_library),
             None => true,
         };

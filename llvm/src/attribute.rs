@@ -15,7 +15,9 @@ use crate::{Context, Type, Value, ffi};
 pub struct Attribute(LLVMAttributeRef);
 
 fn kind_named(name: &str) -> u32 {
-    unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) }
+    let kind = unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) };
+    assert!(kind != 0, "LLVM has no attribute {name}");
+    kind
 }
 
 impl Attribute {

@@ -7,7 +7,7 @@ use crate::Function;
 use crate::ffi::{self, Slice};
 
 /// Made by `tools/builtin-table` from clang's headers: a feature expression, then the builtins that need it.
-const TABLE: &str = include_str!("builtins.txt");
+const TABLE: &str = include_str!("release/builtins.txt");
 
 /// A builtin that stands for an intrinsic.
 #[derive(Clone, Copy)]

@@ -12,7 +12,7 @@ use crate::release::attributes::restate_features;
 use crate::{Error, Function, Instruction, Module};
 
 unsafe extern "C" {
-    /// In `high_halves.cpp`. Only the first call does anything.
+    /// In `release/high_halves.cpp`. Only the first call does anything.
     fn offload_repair_high_halves();
 }
 

@@ -2,6 +2,8 @@
 
 #include "llvm-c/Core.h"
 #include "llvm-c/Target.h"
+#include "release/texts.h"
+
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/UniformityAnalysis.h"
 #include "llvm/AsmParser/LLParser.h"
@@ -65,7 +67,7 @@ void leaveGuard(void *, const char *Reason, bool) {
   if (!ActiveGuard)
     return;
   put(ActiveGuard->Sink, Reason);
-  ActiveGuard->CannotSelect = StringRef(Reason).starts_with("Cannot select");
+  ActiveGuard->CannotSelect = StringRef(Reason).starts_with(CannotSelectText);
   _longjmp(ActiveGuard->Exit, 1);
 }
 
@@ -172,7 +174,7 @@ struct HookedPasses final : legacy::PassManager {
   void add(Pass *P) override {
     const PassInfo *Info = PassRegistry::getPassRegistry()->getPassInfo(P->getPassID());
     StringRef Name = Info ? Info->getPassArgument() : "";
-    if (P->getPassName() == "AMDGPU Assembly Printer")
+    if (P->getPassName() == AmdgpuPrinterName)
       Printer = static_cast<AsmPrinter *>(P);
     Verdict V = Owner.Judge(Owner.Schedule, {Name.data(), Name.size()});
     if (V.Before)

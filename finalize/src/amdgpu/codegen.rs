@@ -1,6 +1,7 @@
 //! AMD's own passes, in the optimiser and in the code generator.
 
 use offload_linker::Workspace;
+use offload_llvm::release::{Step, passes};
 use offload_llvm::{Module, Output, Treatment};
 
 use super::division;
@@ -9,18 +10,18 @@ use crate::unit::{Compiler, Failure};
 use crate::{Format, codegen};
 
 pub(super) const PASSES: VendorPasses =
-    VendorPasses { after_inlining: "infer-address-spaces,amdgpu-lower-kernel-attributes", last: "amdgpu-attributor" };
+    VendorPasses { after_inlining: passes::AMDGPU_AFTER_INLINING, last: passes::AMDGPU_ATTRIBUTES };
 
 /// Returns an object, or assembly if the job asks for it.
 pub(super) fn generate(compiler: &Compiler, module: &Module, workspace: &mut Workspace) -> Result<Vec<u8>, Failure> {
     let output = if compiler.job.format == Format::Assembly { Output::Assembly } else { Output::Object };
     let machine = compiler.linked.settings.machine(workspace);
     let expand_divisions = |function| division::expand_all(module, machine, function);
-    let treat = |pass: &str| match pass {
+    let treat = |step| match step {
         // It would delete a kernel in silence; `instructions::check` has refused what the target cannot run.
-        "amdgpu-remove-incompatible-functions" => Some(Treatment::Drop),
-        // That pass branches around a division whose operands fit 32 bits.
-        "codegenprepare" if division::pays(machine) => Some(Treatment::Then(&expand_divisions)),
+        Step::RemoveIncompatible => Some(Treatment::Drop),
+        // By then the divisions whose operands fit 32 bits take a branch of their own.
+        Step::Prepare if division::pays(machine) => Some(Treatment::Then(&expand_divisions)),
         _ => None,
     };
     Ok(codegen::emit(module, machine, output, treat)?)

@@ -9,6 +9,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use offload_llvm::release::{attributes, passes};
 use offload_llvm::{Call, Error, Function, Instruction, Machine, Module, Opcode, TypeKind, Value};
 use offload_targets::amdgpu::HiddenArg;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,11 +26,11 @@ const STRUCTOR_KERNELS: [(&str, &str); 2] =
 /// The attribute by which LLVM leaves an argument out.
 fn opt_out(argument: HiddenArg) -> Option<&'static str> {
     match argument {
-        HiddenArg::HostcallBuffer => Some("amdgpu-no-hostcall-ptr"),
-        HiddenArg::MultigridSyncArg => Some("amdgpu-no-multigrid-sync-arg"),
-        HiddenArg::HeapV1 => Some("amdgpu-no-heap-ptr"),
-        HiddenArg::DefaultQueue => Some("amdgpu-no-default-queue"),
-        HiddenArg::CompletionAction => Some("amdgpu-no-completion-action"),
+        HiddenArg::HostcallBuffer => Some(attributes::NO_HOSTCALL),
+        HiddenArg::MultigridSyncArg => Some(attributes::NO_MULTIGRID_SYNC),
+        HiddenArg::HeapV1 => Some(attributes::NO_HEAP),
+        HiddenArg::DefaultQueue => Some(attributes::NO_DEFAULT_QUEUE),
+        HiddenArg::CompletionAction => Some(attributes::NO_COMPLETION_ACTION),
         HiddenArg::PrintfBuffer | HiddenArg::DynamicLdsSize | HiddenArg::QueuePtr => None,
     }
 }
@@ -66,7 +67,7 @@ pub(super) fn declare(
         let unread = HiddenArg::ALL.into_iter().filter(|argument| !reads.contains(argument)).filter_map(opt_out);
         let is_denial = |key: &str| {
             reads.iter().any(|&read| opt_out(read) == Some(key))
-                || !reads.is_empty() && key == "amdgpu-no-implicitarg-ptr"
+                || !reads.is_empty() && key == attributes::NO_HIDDEN_ARGUMENTS
         };
         let opt_outs: Vec<_> = unread.map(|key| module.context().string_attribute(key, "")).collect();
         kernel.attributes().edit(|it| !it.as_string().is_some_and(|(key, _)| is_denial(&key)), &opt_outs);
@@ -91,7 +92,7 @@ fn inlined_copy(module: &Module, machine: &Machine) -> Result<Module, Error> {
         function.attributes().edit(is_kept, &[]);
         function.calls().for_each(|call| call.attributes().edit(is_kept, &[]));
     }
-    machine.optimize(&copy, "function(sroa),cgscc(inline,function(sroa,instsimplify,simplifycfg))")?;
+    machine.optimize(&copy, passes::INLINE_TO_FOLLOW)?;
     Ok(copy)
 }
 

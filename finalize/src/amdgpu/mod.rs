@@ -12,6 +12,7 @@ use offload_assemble::amdgpu as elf;
 use offload_linker::{
     Definition, Error, ErrorKind, Export, GlobalKind, Linked, Object, ObjectSymbols, Result, Workspace,
 };
+use offload_llvm::release::{attributes, passes};
 use offload_llvm::{Builder, Function, Linkage, Module, Opcode, Variable, Visibility};
 use offload_report::ImageReport;
 use offload_targets::amdgpu::HiddenArg;
@@ -47,17 +48,17 @@ impl Backend for Amdgpu {
         let (context, items) = (module.context(), size.iter().product::<u32>());
         let sides = size.map(|side| context.int_type(32).int(side.into()));
         kernel.set_metadata(context.metadata_kind("reqd_work_group_size"), context.metadata_node(&sides));
-        kernel.attributes().add(context.string_attribute("amdgpu-flat-work-group-size", &format!("{items},{items}")));
+        kernel.attributes().add(context.string_attribute(attributes::WORK_GROUP_SIZES, &format!("{items},{items}")));
     }
 
     fn specialize(&self, compiler: &Compiler, folder: &mut Folder) -> Result<(), Failure> {
         // The back end would run these itself, but only after the hidden arguments have been decided.
         let module = folder.module;
         if module.function("printf").is_some_and(|printf| printf.is_declaration()) {
-            folder.machine.optimize(module, "function(sroa,instsimplify),amdgpu-printf-runtime-binding")?;
+            folder.machine.optimize(module, passes::AMDGPU_PRINTF)?;
         }
         if ["llvm.global_ctors", "llvm.global_dtors"].into_iter().any(|list| module.variable(list).is_some()) {
-            folder.machine.optimize(module, "amdgpu-lower-ctor-dtor")?;
+            folder.machine.optimize(module, passes::AMDGPU_STRUCTORS)?;
         }
         questions::answer_all(compiler, folder)
     }
@@ -176,7 +177,7 @@ fn add_stand_in(module: &Module, [vgprs, agprs, sgprs]: [u32; 3]) {
     let context = module.context();
     let function = module.add_function("offload.stand_in", context.void_type().function(&[], false));
     function.set_linkage(Linkage::External, Visibility::Hidden);
-    function.attributes().add(context.string_attribute("amdgpu-flat-work-group-size", "1,32"));
+    function.attributes().add(context.string_attribute(attributes::WORK_GROUP_SIZES, "1,32"));
     // Else it would take more registers, to save these in.
     function.attributes().add(context.attribute("naked", 0));
     // Up to s34 they are the calling convention's.

@@ -8,22 +8,8 @@ mod repeats;
 
 use std::cell::Cell;
 
+use offload_llvm::release::Step;
 use offload_llvm::{Error, Function, Machine, Module, Output, Treatment};
-
-/// These serve other processors' libraries, immediates, runtimes and profilers.
-const IDLE_ON_GPUS: [&str; 11] = [
-    "mergeicmps",
-    "expand-memcmp",
-    "consthoist",
-    "replace-with-veclib",
-    "partially-inline-libcalls",
-    "objc-arc-contract",
-    "fixup-statepoint-caller-saved",
-    "fentry-insert",
-    "xray-instrumentation",
-    "machine-sanmd",
-    "stack-frame-layout",
-];
 
 /// A function with this many instructions may have no register to spare.
 const LARGE_FUNCTION: usize = 600;
@@ -36,12 +22,12 @@ pub(crate) fn has_loop(function: Function) -> bool {
     !invariants::innermost_loops(function).is_empty()
 }
 
-/// `vendor` has the first word on each pass.
+/// `vendor` has the first word on each step.
 pub(crate) fn emit<'a>(
     module: &Module,
     machine: &Machine,
     output: Output,
-    vendor: impl Fn(&str) -> Option<Treatment<'a>>,
+    vendor: impl Fn(Step) -> Option<Treatment<'a>>,
 ) -> Result<Vec<u8>, Error> {
     let has_repeats = Cell::new(false);
     let look_for_repeats = |function| {
@@ -51,18 +37,17 @@ pub(crate) fn emit<'a>(
     let had_repeats = |_| has_repeats.get();
     let hide = |function: Function| invariants::hide(module, function);
     let reveal = |function: Function| invariants::reveal(module, function);
-    let treat = |pass: &str, occurrence| {
-        vendor(pass).unwrap_or(match (pass, occurrence) {
-            _ if IDLE_ON_GPUS.contains(&pass) => Treatment::Drop,
-            ("slsr", _) => Treatment::RunIf(&look_for_repeats),
-            // The optimiser has merged the loads, and `early-cse` follows for the arithmetic.
-            ("gvn", 1) => Treatment::Drop,
-            ("nary-reassociate", _) => Treatment::RunIf(&had_repeats),
-            ("loop-reduce", _) => Treatment::Between(&hide, &reveal),
-            // It cleans up after loop strength reduction.
-            ("gvn", 2) => Treatment::RunIf(&has_loop),
-            _ => Treatment::Run,
+    let treat = |step| {
+        vendor(step).unwrap_or(match step {
+            Step::IdleOnGpus => Treatment::Drop,
+            Step::ReduceRepeats => Treatment::RunIf(&look_for_repeats),
+            // The optimiser has merged the loads, and a cheaper pass follows for the arithmetic.
+            Step::MergeAfterRepeats => Treatment::Drop,
+            Step::RegroupRepeats => Treatment::RunIf(&had_repeats),
+            Step::ReduceLoops => Treatment::Between(&hide, &reveal),
+            Step::MergeAfterLoops => Treatment::RunIf(&has_loop),
+            Step::RemoveIncompatible | Step::Prepare => Treatment::Run,
         })
     };
-    machine.emit(module, output, &treat)
+    machine.emit(module, output, &|pass, occurrence| Step::of(pass, occurrence).map_or(Treatment::Run, treat))
 }

@@ -1,12 +1,13 @@
 //! Builds a promised block size into a kernel.
 
+use offload_llvm::release::attributes;
 use offload_llvm::{Attribute, Function, Linkage, Module};
 use rustc_hash::FxHashSet;
 
 pub(super) fn bind(module: &Module, kernel: Function, size: [u32; 3]) {
     let [x, y, z] = size;
-    let is_limit = |attribute: Attribute| attribute.as_string().is_some_and(|(key, _)| key == "nvvm.maxntid");
-    let required = module.context().string_attribute("nvvm.reqntid", &format!("{x},{y},{z}"));
+    let is_limit = |attribute: Attribute| attribute.as_string().is_some_and(|(key, _)| key == attributes::MAX_THREADS);
+    let required = module.context().string_attribute(attributes::REQUIRED_THREADS, &format!("{x},{y},{z}"));
     kernel.attributes().edit(|attribute| !is_limit(attribute), &[required]);
 
     let shared = reached_by_others(module, kernel);

@@ -15,6 +15,7 @@ mod wide_conversions;
 use std::borrow::Cow;
 
 use offload_linker::{Error, ErrorKind, Linked, Object, ObjectSymbols, Result, Workspace};
+use offload_llvm::release::passes;
 use offload_llvm::{Function, Module, Output};
 use offload_report::ImageReport;
 use offload_targets::Target;
@@ -78,7 +79,7 @@ impl Backend for Nvptx {
     }
 
     fn passes(&self) -> VendorPasses {
-        VendorPasses { after_inlining: "nvvm-intr-range", last: "no-op-module" }
+        VendorPasses { after_inlining: passes::NVPTX_AFTER_INLINING, last: passes::NOTHING }
     }
 
     fn inspect(

@@ -4,6 +4,7 @@
 //! and wrappers, so those are folded and inlined here until it is.
 
 use offload_linker::ErrorKind;
+use offload_llvm::release::passes;
 use offload_llvm::{Call, Module, Opcode, TypeKind, Value};
 use offload_targets::demangle;
 
@@ -40,7 +41,7 @@ pub(super) fn answer_all(compiler: &Compiler, folder: &mut Folder) -> Result<(),
         functions.dedup();
         is_simplified = !is_simplified;
         if is_simplified {
-            functions.into_iter().try_for_each(|it| folder.run(it, "sroa,early-cse,instsimplify,simplifycfg"))?;
+            functions.into_iter().try_for_each(|it| folder.run(it, passes::FIND_CONSTANTS))?;
         } else if round < 2 * MAX_ROUNDS && unwrap(&open) {
             // The wrappers are unused now, and still ask about their parameter.
             folder.remove_unused()?;

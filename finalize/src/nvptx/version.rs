@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use offload_linker::{ErrorKind, Result, STATED_PTX_VERSION, Workspace};
+use offload_llvm::release::attributes;
 use offload_llvm::{Function, Instruction, Module, Opcode, Type, TypeKind, Value, Variable, builtins};
 use offload_targets::nvptx::{PtxVersion, Sm, Suffix};
 
@@ -127,7 +128,7 @@ fn of_function(module: &Module, function: Function) -> Option<(&'static str, u32
     };
     if function.is_intrinsic() {
         function.name().starts_with("llvm.stack").then_some(("a stack of variable size", 73))
-    } else if function.attributes().string("nvvm.blocksareclusters").is_some() {
+    } else if function.attributes().string(attributes::BLOCKS_ARE_CLUSTERS).is_some() {
         Some(("a launch that counts clusters", 90))
     } else if function.is_kernel() && function.parameters().enumerate().fold(0, end_of) > MAX_OLD_PARAMETER_BYTES {
         Some(("a kernel with over 4096 bytes of parameters", 81))

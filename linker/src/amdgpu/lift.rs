@@ -12,6 +12,7 @@
 
 use std::ops::Range;
 
+use offload_llvm::release::attributes;
 use offload_llvm::{
     Builder, Call, Function, Instruction, Module, Mover, Opcode, Rules, Type, TypeKind, Value, convention,
 };
@@ -84,7 +85,8 @@ pub(crate) fn declaration(module: &Module, function: Function) {
     // Two questions must not become one call with a variable id.
     let is_question = function.name().starts_with("offload.").then(|| module.context().attribute("nomerge", 0));
     // Clang asks for a frame pointer on this triple at every level, and lists the features of every GPU.
-    let is_artefact = |key: &str| ["frame-pointer", "target-features", "target-cpu"].contains(&key);
+    let is_artefact =
+        |key: &str| [attributes::FRAME_POINTER, attributes::FEATURES, attributes::PROCESSOR].contains(&key);
     function.attributes().edit(|it| !it.as_string().is_some_and(|(key, _)| is_artefact(&key)), is_question.as_slice());
 }
 
@@ -94,7 +96,7 @@ pub(crate) fn body(module: &Module, function: Function) {
     let limit = function.metadata(context.metadata_kind("max_work_group_size")).map(Value::metadata_operands);
     if let Some(size) = limit.and_then(|it| it.into_iter().try_fold(1i64, |all, size| all.checked_mul(size?.as_int()?)))
     {
-        function.attributes().add(context.string_attribute("amdgpu-flat-work-group-size", &format!("1,{size}")));
+        function.attributes().add(context.string_attribute(attributes::WORK_GROUP_SIZES, &format!("1,{size}")));
     }
     let scopes =
         [("device", "agent"), ("subgroup", "wavefront")].map(|(from, to)| [from, to].map(|it| context.sync_scope(it)));

@@ -8,7 +8,7 @@ mod settle;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use offload_llvm::release::attributes::THREAD_GROUP_SPLIT;
+use offload_llvm::release::attributes;
 use offload_llvm::{Function, Module};
 use offload_targets::Target;
 
@@ -44,25 +44,12 @@ pub(crate) const METADATA_KINDS: [&str; 11] = [
     "llvm.loop.isvectorized",
 ];
 
-/// Features that choose how code is generated, as opposed to those that claim instructions for the processor.
-const MODE_FEATURES: [&str; 9] = [
-    "cumode",
-    "tgsplit",
-    "precise-memory",
-    "unaligned-access-mode",
-    "enable-flat-scratch",
-    "real-true16",
-    "enable-ds128",
-    "relaxed-buffer-oob-mode",
-    "unsafe-ds-offset-folding",
-];
-
 pub(crate) struct Amdgpu;
 
 /// The features of a function that outlive the link: modes, and whatever its author turned off.
 fn kept_features(stated: &str) -> impl Iterator<Item = &str> {
     stated.split(',').filter(|feature| match feature.split_at_checked(1) {
-        Some(("+", name)) => MODE_FEATURES.contains(&name),
+        Some(("+", name)) => attributes::MODE_FEATURES.contains(&name),
         Some(("-", name)) => !name.starts_with("wavefrontsize") && !["xnack", "sramecc"].contains(&name),
         _ => false,
     })
@@ -165,18 +152,20 @@ impl VendorRules for Amdgpu {
     }
 
     fn modes(&self, kernel: Function) -> Vec<(&'static str, String)> {
-        let mut modes = stated(kernel, &[THREAD_GROUP_SPLIT, "amdgpu-ieee", "amdgpu-dx10-clamp"]);
-        let features = kernel.attributes().string("target-features").unwrap_or_default();
-        modes.push(("target-features", kept_features(&features).collect::<Vec<_>>().join(",")));
+        let mut modes =
+            stated(kernel, &[attributes::THREAD_GROUP_SPLIT, attributes::IEEE_MODE, attributes::DX10_CLAMP]);
+        let features = kernel.attributes().string(attributes::FEATURES).unwrap_or_default();
+        modes.push((attributes::FEATURES, kept_features(&features).collect::<Vec<_>>().join(",")));
         modes
     }
 
     fn is_stale(&self, key: &str, from_library: bool) -> bool {
-        let library_modes = ["amdgpu-ieee", "amdgpu-dx10-clamp", "amdgpu-waves-per-eu", "amdgpu-flat-work-group-size"];
+        let library_modes =
+            [attributes::IEEE_MODE, attributes::DX10_CLAMP, attributes::WAVES, attributes::WORK_GROUP_SIZES];
         // What one module's optimiser inferred does not hold once other code is linked in.
-        key.starts_with("amdgpu-no-") && key != "amdgpu-no-fwd-progress"
-            || key == "amdgpu-implicitarg-num-bytes"
-            || from_library && (library_modes.contains(&key) || key == "amdgpu-agpr-alloc")
+        attributes::denies_input(key)
+            || key == attributes::HIDDEN_BYTES
+            || from_library && (library_modes.contains(&key) || key == attributes::AGPRS)
     }
 
     fn features(&self, settings: &Settings, stated: &str) -> String {

@@ -5,10 +5,11 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use offload_llvm::Machine;
+use offload_llvm::release::attributes::MODE_FEATURES;
 use offload_targets::Target;
 use offload_targets::amdgpu::{TRIPLE, TargetId};
 
-use super::{Amdgpu, MODE_FEATURES, kept_features};
+use super::{Amdgpu, kept_features};
 use crate::vendor::VendorRules;
 use crate::{Error, ErrorKind, Options, Result, Settings, Source};
 

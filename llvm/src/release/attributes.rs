@@ -2,20 +2,85 @@
 
 use crate::{Attribute, Function};
 
+names! {
+    KEYS:
+    /// A function's processor.
+    PROCESSOR = "target-cpu";
+    /// A function's features.
+    FEATURES = "target-features";
+    /// Which functions keep a frame pointer.
+    FRAME_POINTER = "frame-pointer";
+    /// Whether the sign of a zero may be ignored.
+    NO_SIGNED_ZEROS = "no-signed-zeros-fp-math";
+    /// AMD code whose work-groups may be spread over compute units.
+    THREAD_GROUP_SPLIT = "amdgpu-tg-split";
+    /// Whether AMD code runs with the IEEE bit of its mode.
+    IEEE_MODE = "amdgpu-ieee";
+    /// Whether it runs with the DX10 clamp bit.
+    DX10_CLAMP = "amdgpu-dx10-clamp";
+    /// The least and the most items of a work-group.
+    WORK_GROUP_SIZES = "amdgpu-flat-work-group-size";
+    /// The least and the most waves that are to fit one execution unit.
+    WAVES = "amdgpu-waves-per-eu";
+    /// The most vector registers.
+    MAX_VGPRS = "amdgpu-num-vgpr";
+    /// How many accumulation registers are needed.
+    AGPRS = "amdgpu-agpr-alloc";
+    /// The size of the hidden arguments.
+    HIDDEN_BYTES = "amdgpu-implicitarg-num-bytes";
+    /// A function reads no hidden argument.
+    NO_HIDDEN_ARGUMENTS = "amdgpu-no-implicitarg-ptr";
+    /// It does not read that of the hostcall buffer.
+    NO_HOSTCALL = "amdgpu-no-hostcall-ptr";
+    /// It does not read that for synchronising grids.
+    NO_MULTIGRID_SYNC = "amdgpu-no-multigrid-sync-arg";
+    /// It does not read that of the heap.
+    NO_HEAP = "amdgpu-no-heap-ptr";
+    /// It does not read that of the default queue.
+    NO_DEFAULT_QUEUE = "amdgpu-no-default-queue";
+    /// It does not read that of the completion action.
+    NO_COMPLETION_ACTION = "amdgpu-no-completion-action";
+    /// A kernel does not ask that all its waves make progress.
+    NO_FORWARD_PROGRESS = "amdgpu-no-fwd-progress";
+    /// The largest block of an NVIDIA kernel.
+    MAX_THREADS = "nvvm.maxntid";
+    /// Its only block size.
+    REQUIRED_THREADS = "nvvm.reqntid";
+    /// Its most registers.
+    MAX_PTX_REGISTERS = "nvvm.maxnreg";
+    /// Its grid is counted in clusters.
+    BLOCKS_ARE_CLUSTERS = "nvvm.blocksareclusters";
+}
+
+/// Features that choose how AMD code is generated, as opposed to those that claim instructions for the processor.
+pub const MODE_FEATURES: [&str; 9] = [
+    "cumode",
+    "tgsplit",
+    "precise-memory",
+    "unaligned-access-mode",
+    "enable-flat-scratch",
+    "real-true16",
+    "enable-ds128",
+    "relaxed-buffer-oob-mode",
+    "unsafe-ds-offset-folding",
+];
+
 /// The attribute that holds a function's [`Denormals`].
 const DENORMALS: &str = "denormal_fpenv";
 
 /// Features of earlier releases, each with the attribute that has taken its place. One without any only allowed a
 /// shortcut, so it is safe to do without.
-const FORMER_FEATURES: [(&str, Option<&str>); 4] = [
+pub(super) const FORMER_FEATURES: [(&str, Option<&str>); 4] = [
     ("tgsplit", Some(THREAD_GROUP_SPLIT)),
     ("relaxed-buffer-oob-mode", None),
     ("promote-alloca", None),
     ("DumpCode", None),
 ];
 
-/// The attribute of AMD code whose work-groups may be spread over compute units.
-pub const THREAD_GROUP_SPLIT: &str = "amdgpu-tg-split";
+/// Whether an attribute says that an AMD function does without one of its inputs, which more code may make untrue.
+pub fn denies_input(key: &str) -> bool {
+    key.starts_with("amdgpu-no-") && key != NO_FORWARD_PROGRESS
+}
 
 /// A list of features in this release's terms: those that are still features, and the attributes for the others.
 pub fn restate_features(features: &str) -> (String, Vec<&'static str>) {

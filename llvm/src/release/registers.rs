@@ -1,5 +1,6 @@
 //! How LLVM is told the most registers that a function may use. `tests/test_code_options.py` fails if it stops obeying.
 
+use super::attributes;
 use crate::{Context, Function, Machine};
 
 impl Function {
@@ -7,12 +8,12 @@ impl Function {
     pub fn limit_vgprs(self, context: &Context, machine: &Machine, count: u32) {
         // Where both kinds share one file, LLVM doubles the attribute's value.
         let has_shared_file = machine.has_feature("gfx90a-insts") == Some(true);
-        self.lower_limit(context, "amdgpu-num-vgpr", if has_shared_file { count / 2 } else { count });
+        self.lower_limit(context, attributes::MAX_VGPRS, if has_shared_file { count / 2 } else { count });
     }
 
     /// Gives an NVIDIA kernel the directive `.maxnreg`.
     pub fn limit_ptx_registers(self, context: &Context, count: u32) {
-        self.lower_limit(context, "nvvm.maxnreg", count);
+        self.lower_limit(context, attributes::MAX_PTX_REGISTERS, count);
     }
 
     /// A lower limit of the function's own stays.
