@@ -20,6 +20,9 @@ from support import offload
 class Comparison:
     kernels: int = 0
     worse: int = 0
+    lose_occupancy: int = 0
+    dynamic_stacks: int = 0
+    spill: int = 0
     size: int = 0
     peer_size: int = 0
 
@@ -28,7 +31,11 @@ class Comparison:
         return Comparison(*sums)
 
     def cells(self) -> tuple[str, str]:
-        return f"{self.worse} of {self.kernels}", f"{self.size / max(self.peer_size, 1) - 1:+.1%}"
+        """The worse kernels, with how many of them are so in each grave way, and the size against the peer's."""
+        ways = {"lose occupancy": self.lose_occupancy, "gain a dynamic stack": self.dynamic_stacks, "spill": self.spill}
+        detail = ", ".join(f"{count} {way}" for way, count in ways.items() if count)
+        worse = f"{self.worse} of {self.kernels}" + (f" ({detail})" if detail else "")
+        return worse, f"{self.size / max(self.peer_size, 1) - 1:+.1%}"
 
 
 def kernels(image: Path) -> dict[str, Any]:
@@ -43,12 +50,31 @@ def code_size(image: Path) -> int:
 
 
 def compare(image: Path, peers: Path) -> Comparison:
-    """A kernel is worse if it loses occupancy or gains scratch, or in a cubin if it gains registers or spills."""
+    """A kernel is worse if it gains scratch, spills or a dynamic stack, or loses occupancy.
+
+    A cubin does not state its occupancy, so there any further register counts.
+    """
     mine, theirs = kernels(image), kernels(peers)
     assert mine.keys() == theirs.keys(), f"{image} and {peers} have different kernels"
-    costs = {"registers": 1, "spills": 1} if image.suffix == ".cubin" else {"occupancy": -1, "scratch": 1}
-    worse = sum(any(sign * (mine[name][key] - theirs[name][key]) > 0 for key, sign in costs.items()) for name in mine)
-    return Comparison(len(mine), worse, code_size(image), code_size(peers))
+
+    def gain(cost: str) -> set[str]:
+        return {name for name in mine if mine[name][cost] > theirs[name][cost]}
+
+    if image.suffix == ".cubin":
+        lose_occupancy, others = set(), gain("registers")
+    else:
+        lose_occupancy = {name for name in mine if mine[name]["occupancy"] < theirs[name]["occupancy"]}
+        others = gain("scratch")
+    dynamic_stacks, spill = gain("dynamic_stack"), gain("spills")
+    return Comparison(
+        kernels=len(mine),
+        worse=len(lose_occupancy | dynamic_stacks | spill | others),
+        lose_occupancy=len(lose_occupancy),
+        dynamic_stacks=len(dynamic_stacks),
+        spill=len(spill),
+        size=code_size(image),
+        peer_size=code_size(peers),
+    )
 
 
 class Counting(CodeObject):

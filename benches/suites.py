@@ -22,6 +22,10 @@ TARGETS = [ARCH, "gfx90a", "gfx1100", "gfx1201"]
 # Nothing was tuned on these. They are of all sizes.
 HELD_OUT = "lightning-indexer set-rows gated_delta_net mmid fwht cross-entropy-loss tri upscale"
 HELD_OUT += " argsort conv2d-dw pad roll"
+# Many of their kernels are short of registers. The optimiser's passes for such kernels were chosen on them.
+INSTANCES = "fattn-vec-instance-f16-f16 fattn-vec-instance-q4_0-q8_0 fattn-tile-instance-dkq64-dv64"
+INSTANCES += " fattn-mma-f16-instance-ncols1_4-ncols2_4 mmf-instance-ncols_4 mmq-instance-q4_0"
+HEAVY = ["ssm-scan", "ssm-conv", *(f"template-instances/{name}" for name in INSTANCES.split())]
 MANY_KERNELS = ["unary", "rope", "getrows", "binbcast"]
 SMALL = HERE / "jit/small.hip"
 OURS, PEERS = SCRATCH / "ours.hsaco", SCRATCH / "peer.hsaco"
@@ -56,6 +60,11 @@ def link(runs: int) -> None:
 @suite
 def held_out(runs: int) -> None:
     against_lld("Cold link, held-out units", runs, {path.stem: [path] for path in corpus(ARCH, HELD_OUT.split())})
+
+
+@suite
+def heavy(runs: int) -> None:
+    against_lld("Cold link, kernels with many registers", runs, {path.stem: [path] for path in corpus(ARCH, HEAVY)})
 
 
 @suite

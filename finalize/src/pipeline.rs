@@ -13,7 +13,6 @@ use crate::{codegen, math_calls, survey, unrolled};
 const HIGH_PRESSURE: u64 = 48;
 
 const COMBINE: &str = "instcombine<no-verify-fixpoint>";
-/// `early-cse<memssa>` would be cheaper than `gvn`, but it merges loads at any distance, and the values then spill.
 const MEMORY: &str = "gvn,memcpyopt,dse";
 /// What bounds an index also bounds a loop, which is then not unrolled for lengths that it cannot have.
 const DECIDE_BRANCHES: &str = "constraint-elimination";
@@ -131,10 +130,7 @@ impl Optimizer<'_> {
         if self.is_short_of_registers(function) {
             return self.finish_as_lld_does(function);
         }
-        let (unroll, mut passes) = (self.unroll(), Vec::new());
-        if survey::revisits_memory(function) {
-            passes.push(MEMORY);
-        }
+        let (unroll, mut passes) = (self.unroll(), self.memory_passes(function));
         if codegen::has_loop(function) {
             passes.extend([DECIDE_BRANCHES, HOIST, COUNT_LOOPS, &unroll]);
         }
@@ -157,12 +153,8 @@ impl Optimizer<'_> {
     /// For a function of a saved Program.
     fn fit_to_target(&self, function: Function) -> Result<(), Error> {
         self.clean_up(function)?;
-        let unroll = self.unroll();
-        let mut passes = vec![HOIST];
-        if survey::revisits_memory(function) {
-            passes.push(MEMORY);
-        }
-        passes.extend([COUNT_LOOPS, "sroa", VECTORIZE_LOOPS, COMBINE, MERGE_BRANCHES, VECTORIZE_BLOCKS]);
+        let (unroll, mut passes) = (self.unroll(), self.memory_passes(function));
+        passes.extend([HOIST, COUNT_LOOPS, "sroa", VECTORIZE_LOOPS, COMBINE, MERGE_BRANCHES, VECTORIZE_BLOCKS]);
         passes.extend([&unroll, COMBINE, LAST_TOUCHES]);
         self.run(function, &passes)
     }
@@ -178,6 +170,19 @@ impl Optimizer<'_> {
 
     fn clean_up(&self, function: Function) -> Result<(), Error> {
         self.run(function, &[self.vendor.after_inlining, "early-cse", COMBINE, "simplifycfg"])
+    }
+
+    fn memory_passes(&self, function: Function) -> Vec<&'static str> {
+        if !survey::revisits_memory(function) {
+            return Vec::new();
+        }
+        // Unlike `gvn`, that pass merges loads at any distance. There must be room to keep all their values.
+        let kept = survey::registers_of_repeated_loads(self.module, function);
+        if kept + survey::register_pressure(self.module, function) < HIGH_PRESSURE {
+            vec!["early-cse<memssa>", MEMORY]
+        } else {
+            vec![MEMORY]
+        }
     }
 
     /// AMD's back end gives a kernel a dynamic stack unless all that it calls is `norecurse`. Those functions also need

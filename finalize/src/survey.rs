@@ -19,6 +19,21 @@ pub(crate) fn revisits_memory(function: Function) -> bool {
     })
 }
 
+/// The registers that it would take to keep every value that it loads from an address that it has used before.
+pub(crate) fn registers_of_repeated_loads(module: &Module, function: Function) -> u64 {
+    let (mut addresses, mut registers) = (FxHashSet::default(), 0);
+    for instruction in function.instructions() {
+        match instruction.opcode() {
+            Opcode::LLVMLoad if !addresses.insert(instruction.operand(0)) => {
+                registers += registers_for(module, instruction);
+            }
+            Opcode::LLVMStore => _ = addresses.insert(instruction.operand(1)),
+            _ => {}
+        }
+    }
+    registers
+}
+
 /// Whether it calls a function that the module does not define.
 pub(crate) fn calls_out(function: Function) -> bool {
     function.calls().filter_map(|call| call.callee()).any(|callee| callee.is_declaration() && !callee.is_intrinsic())
