@@ -9,9 +9,6 @@ use offload_llvm::{Error, Function, Machine, Module};
 
 use crate::{codegen, math_calls, survey, unrolled};
 
-/// A function whose values take this many registers is likely to need more than the 64 that cost no occupancy.
-const HIGH_PRESSURE: u64 = 48;
-
 const COMBINE: &str = "instcombine<no-verify-fixpoint>";
 const MEMORY: &str = "gvn,memcpyopt,dse";
 /// What bounds an index also bounds a loop, which is then not unrolled for lengths that it cannot have.
@@ -130,9 +127,10 @@ impl Optimizer<'_> {
         if self.is_short_of_registers(function) {
             return self.finish_as_lld_does(function);
         }
-        let (unroll, mut passes) = (self.unroll(), self.memory_passes(function));
+        let unroll = self.unroll();
+        let mut passes = self.passes_with_work(function);
         if codegen::has_loop(function) {
-            passes.extend([DECIDE_BRANCHES, HOIST, COUNT_LOOPS, &unroll]);
+            passes.extend([COUNT_LOOPS, &unroll]);
         }
         // A call to an undefined function is an error unless it is found to be dead.
         if passes.is_empty() && !survey::calls_out(function) {
@@ -153,8 +151,9 @@ impl Optimizer<'_> {
     /// For a function of a saved Program.
     fn fit_to_target(&self, function: Function) -> Result<(), Error> {
         self.clean_up(function)?;
-        let (unroll, mut passes) = (self.unroll(), self.memory_passes(function));
-        passes.extend([HOIST, COUNT_LOOPS, "sroa", VECTORIZE_LOOPS, COMBINE, MERGE_BRANCHES, VECTORIZE_BLOCKS]);
+        let unroll = self.unroll();
+        let mut passes = self.passes_with_work(function);
+        passes.extend([COUNT_LOOPS, "sroa", VECTORIZE_LOOPS, COMBINE, MERGE_BRANCHES, VECTORIZE_BLOCKS]);
         passes.extend([&unroll, COMBINE, LAST_TOUCHES]);
         self.run(function, &passes)
     }
@@ -172,17 +171,23 @@ impl Optimizer<'_> {
         self.run(function, &[self.vendor.after_inlining, "early-cse", COMBINE, "simplifycfg"])
     }
 
-    fn memory_passes(&self, function: Function) -> Vec<&'static str> {
-        if !survey::revisits_memory(function) {
-            return Vec::new();
+    /// Of the passes that remove repeated work, those that could find some in a function that has been cleaned up.
+    fn passes_with_work(&self, function: Function) -> Vec<&'static str> {
+        let (revisits_memory, has_loop) = (survey::revisits_memory(function), codegen::has_loop(function));
+        let mut passes = Vec::new();
+        // Unlike `gvn`, this pass merges loads at any distance. There must be room to keep all their values.
+        if revisits_memory && survey::has_room_for_repeated_loads(self.module, function) {
+            passes.push("early-cse<memssa>");
         }
-        // Unlike `gvn`, that pass merges loads at any distance. There must be room to keep all their values.
-        let kept = survey::registers_of_repeated_loads(self.module, function);
-        if kept + survey::register_pressure(self.module, function) < HIGH_PRESSURE {
-            vec!["early-cse<memssa>", MEMORY]
-        } else {
-            vec![MEMORY]
+        if has_loop {
+            passes.extend([DECIDE_BRANCHES, HOIST]);
         }
+        if revisits_memory {
+            passes.push(MEMORY);
+        } else if has_loop {
+            passes.push("gvn");
+        }
+        passes
     }
 
     /// AMD's back end gives a kernel a dynamic stack unless all that it calls is `norecurse`. Those functions also need
@@ -203,7 +208,7 @@ impl Optimizer<'_> {
     }
 
     fn is_short_of_registers(&self, function: Function) -> bool {
-        self.level > 1 && survey::register_pressure(self.module, function) >= HIGH_PRESSURE
+        self.level > 1 && survey::is_short_of_registers(self.module, function)
     }
 
     /// An array that only the loop's counter has indexed can then go into registers.

@@ -5,6 +5,8 @@ use std::collections::hash_map::Entry;
 use offload_llvm::{Function, Instruction, Module, Opcode, TypeKind, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// A function whose values take this many registers is likely to need more than the 64 that cost no occupancy.
+const HIGH_PRESSURE: u64 = 48;
 /// No thread has more.
 const MAX_ARRAY_REGISTERS: u64 = 512;
 
@@ -19,8 +21,16 @@ pub(crate) fn revisits_memory(function: Function) -> bool {
     })
 }
 
+pub(crate) fn is_short_of_registers(module: &Module, function: Function) -> bool {
+    register_pressure(module, function) >= HIGH_PRESSURE
+}
+
+pub(crate) fn has_room_for_repeated_loads(module: &Module, function: Function) -> bool {
+    register_pressure(module, function) + registers_of_repeated_loads(module, function) < HIGH_PRESSURE
+}
+
 /// The registers that it would take to keep every value that it loads from an address that it has used before.
-pub(crate) fn registers_of_repeated_loads(module: &Module, function: Function) -> u64 {
+fn registers_of_repeated_loads(module: &Module, function: Function) -> u64 {
     let (mut addresses, mut registers) = (FxHashSet::default(), 0);
     for instruction in function.instructions() {
         match instruction.opcode() {
@@ -41,7 +51,7 @@ pub(crate) fn calls_out(function: Function) -> bool {
 
 /// Estimates the most 32-bit registers that its computed values take at one time. Each counts from its definition to
 /// its last use in the order of the text. Local arrays count in full, since they often end up in registers.
-pub(crate) fn register_pressure(module: &Module, function: Function) -> u64 {
+fn register_pressure(module: &Module, function: Function) -> u64 {
     let instructions: Vec<_> = function.instructions().collect();
     let mut registers_taken = FxHashMap::<Value, u64>::default();
     let (mut now, mut most) = (0, 0);

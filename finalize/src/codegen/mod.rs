@@ -6,9 +6,11 @@
 mod invariants;
 mod repeats;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use offload_llvm::{Error, Function, Machine, Module, Output, Treatment};
+
+use crate::survey;
 
 /// These serve other processors' libraries, immediates, runtimes and profilers.
 const IDLE_ON_GPUS: [&str; 11] = [
@@ -50,19 +52,31 @@ pub(crate) fn emit<'a>(
     };
     let had_repeats = |_| has_repeats.get();
     let hide = |function: Function| invariants::hide(module, function);
-    let reveal = |function: Function| invariants::reveal(module, function);
+    let failure = OnceCell::new();
+    let reveal_and_merge = |function: Function| {
+        invariants::reveal(module, function);
+        // Strength reduction computes some values twice. `machine-cse` merges them too late to save their registers.
+        if has_loop(function)
+            && survey::is_short_of_registers(module, function)
+            && let Err(error) = machine.optimize_function(module, function, "early-cse")
+        {
+            failure.get_or_init(|| error);
+        }
+    };
     let treat = |pass: &str, occurrence| {
         vendor(pass).unwrap_or(match (pass, occurrence) {
             _ if IDLE_ON_GPUS.contains(&pass) => Treatment::Drop,
             ("slsr", _) => Treatment::RunIf(&look_for_repeats),
-            // The optimiser has merged the loads, and `early-cse` follows for the arithmetic.
-            ("gvn", 1) => Treatment::Drop,
+            // The optimiser has merged the loads, and cheaper passes merge the arithmetic.
+            ("gvn", _) => Treatment::Drop,
             ("nary-reassociate", _) => Treatment::RunIf(&had_repeats),
-            ("loop-reduce", _) => Treatment::Between(&hide, &reveal),
-            // It cleans up after loop strength reduction.
-            ("gvn", 2) => Treatment::RunIf(&has_loop),
+            ("loop-reduce", _) => Treatment::Between(&hide, &reveal_and_merge),
             _ => Treatment::Run,
         })
     };
-    machine.emit(module, output, &treat)
+    let code = machine.emit(module, output, &treat);
+    match failure.into_inner() {
+        Some(error) => Err(error),
+        None => code,
+    }
 }
