@@ -7,15 +7,13 @@
 
 use offload_llvm::release::passes::{
     ACROSS_CALLS, ALIGN, COMBINE, COMBINE_MORE, COUNT_LOOPS, DECIDE_BRANCHES, FIND_NO_RECURSION, HOIST, INLINE,
-    INLINE_FORCED, INLINE_THROUGH_POINTERS, LAST_TOUCHES, MEMORY, MERGE_BRANCHES, MERGE_VALUES, PROMOTE, PROPAGATE,
-    SIMPLIFY_BLOCKS, TAIL_CALLS, THREAD_JUMPS, VECTORIZE_BLOCKS, VECTORIZE_LOOPS, everything, unroll,
+    INLINE_FORCED, INLINE_THROUGH_POINTERS, LAST_TOUCHES, MEMORY, MERGE_BRANCHES, MERGE_DISTANT_LOADS, MERGE_VALUES,
+    NUMBER_VALUES, PROMOTE, PROPAGATE, SIMPLIFY_BLOCKS, TAIL_CALLS, THREAD_JUMPS, VECTORIZE_BLOCKS, VECTORIZE_LOOPS,
+    everything, unroll,
 };
 use offload_llvm::{Error, Function, Machine, Module};
 
 use crate::{codegen, math_calls, survey, unrolled};
-
-/// A function whose values take this many registers is likely to need more than the 64 that cost no occupancy.
-const HIGH_PRESSURE: u64 = 48;
 
 /// How much optimisation a unit still needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -113,13 +111,10 @@ impl Optimizer<'_> {
         if self.is_short_of_registers(function) {
             return self.finish_as_lld_does(function);
         }
-        let (unroll, mut passes) = (unroll(self.level), Vec::new());
-        if survey::revisits_memory(function) {
-            passes.push(MEMORY);
-        }
-        // A call in a loop kept the compiler from hoisting and unrolling there.
+        let unroll = unroll(self.level);
+        let mut passes = self.passes_with_work(function);
         if codegen::has_loop(function) {
-            passes.extend([DECIDE_BRANCHES, HOIST, COUNT_LOOPS, &unroll]);
+            passes.extend([COUNT_LOOPS, &unroll]);
         }
         // A call to an undefined function is an error unless it is found to be dead.
         if passes.is_empty() && !survey::calls_out(function) {
@@ -141,10 +136,7 @@ impl Optimizer<'_> {
     fn fit_to_target(&self, function: Function) -> Result<(), Error> {
         self.clean_up(function)?;
         let unroll = unroll(self.level);
-        let mut passes = vec![HOIST];
-        if survey::revisits_memory(function) {
-            passes.push(MEMORY);
-        }
+        let mut passes = self.passes_with_work(function);
         passes.extend([COUNT_LOOPS, PROMOTE, VECTORIZE_LOOPS, COMBINE, MERGE_BRANCHES, VECTORIZE_BLOCKS]);
         passes.extend([&unroll, COMBINE, LAST_TOUCHES]);
         self.run(function, &passes)
@@ -161,6 +153,26 @@ impl Optimizer<'_> {
 
     fn clean_up(&self, function: Function) -> Result<(), Error> {
         self.run(function, &[self.vendor.after_inlining, MERGE_VALUES, COMBINE, SIMPLIFY_BLOCKS])
+    }
+
+    /// Of the passes that remove repeated work, those that could find some in a function that has been cleaned up.
+    fn passes_with_work(&self, function: Function) -> Vec<&'static str> {
+        let (revisits_memory, has_loop) = (survey::revisits_memory(function), codegen::has_loop(function));
+        let mut passes = Vec::new();
+        // There must be room to keep the values of all those loads.
+        if revisits_memory && survey::has_room_for_repeated_loads(self.module, function) {
+            passes.push(MERGE_DISTANT_LOADS);
+        }
+        // A call in a loop kept the compiler from hoisting there.
+        if has_loop {
+            passes.extend([DECIDE_BRANCHES, HOIST]);
+        }
+        if revisits_memory {
+            passes.push(MEMORY);
+        } else if has_loop {
+            passes.push(NUMBER_VALUES);
+        }
+        passes
     }
 
     /// AMD's back end gives a kernel a dynamic stack unless all that it calls is `norecurse`. Those functions also need
@@ -181,7 +193,7 @@ impl Optimizer<'_> {
     }
 
     fn is_short_of_registers(&self, function: Function) -> bool {
-        self.level > 1 && survey::register_pressure(self.module, function) >= HIGH_PRESSURE
+        self.level > 1 && survey::is_short_of_registers(self.module, function)
     }
 
     fn run(&self, function: Function, passes: &[&str]) -> Result<(), Error> {

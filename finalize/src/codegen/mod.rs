@@ -6,10 +6,12 @@
 mod invariants;
 mod repeats;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
-use offload_llvm::release::Step;
+use offload_llvm::release::{Step, passes};
 use offload_llvm::{Error, Function, Machine, Module, Output, Treatment};
+
+use crate::survey;
 
 /// A function with this many instructions may have no register to spare.
 const LARGE_FUNCTION: usize = 600;
@@ -36,18 +38,31 @@ pub(crate) fn emit<'a>(
     };
     let had_repeats = |_| has_repeats.get();
     let hide = |function: Function| invariants::hide(module, function);
-    let reveal = |function: Function| invariants::reveal(module, function);
+    let failure = OnceCell::new();
+    let reveal_and_merge = |function: Function| {
+        invariants::reveal(module, function);
+        // Strength reduction computes some values twice. The back end merges them too late to save their registers.
+        if has_loop(function)
+            && survey::is_short_of_registers(module, function)
+            && let Err(error) = machine.optimize_function(module, function, passes::MERGE_VALUES)
+        {
+            failure.get_or_init(|| error);
+        }
+    };
     let treat = |step| {
         vendor(step).unwrap_or(match step {
             Step::IdleOnGpus => Treatment::Drop,
             Step::ReduceRepeats => Treatment::RunIf(&look_for_repeats),
-            // The optimiser has merged the loads, and a cheaper pass follows for the arithmetic.
-            Step::MergeAfterRepeats => Treatment::Drop,
+            // The optimiser has merged the loads, and cheaper passes merge the arithmetic.
+            Step::NumberValues => Treatment::Drop,
             Step::RegroupRepeats => Treatment::RunIf(&had_repeats),
-            Step::ReduceLoops => Treatment::Between(&hide, &reveal),
-            Step::MergeAfterLoops => Treatment::RunIf(&has_loop),
+            Step::ReduceLoops => Treatment::Between(&hide, &reveal_and_merge),
             Step::RemoveIncompatible | Step::Prepare => Treatment::Run,
         })
     };
-    machine.emit(module, output, &|pass, occurrence| Step::of(pass, occurrence).map_or(Treatment::Run, treat))
+    let code = machine.emit(module, output, &|pass, nth| Step::of(pass, nth).map_or(Treatment::Run, treat));
+    match failure.into_inner() {
+        Some(error) => Err(error),
+        None => code,
+    }
 }

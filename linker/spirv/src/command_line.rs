@@ -102,11 +102,8 @@ impl CommandLine {
         let fast_math = flags.iter().filter(|(_, on)| *on).fold(0, |all, (bit, _)| all | bit);
 
         let mut function_attributes = vec![r#""no-trapping-math"="true""#.to_owned()];
-        for (bit, key) in [(FastMath::NNAN, "no-nans"), (FastMath::NINF, "no-infs"), (FastMath::NSZ, "no-signed-zeros")]
-        {
-            if fast_math & bit != 0 {
-                function_attributes.push(format!(r#""{key}-fp-math"="true""#));
-            }
+        if fast_math & FastMath::NSZ != 0 {
+            function_attributes.push(r#""no-signed-zeros-fp-math"="true""#.to_owned());
         }
         for key in ["denormal-fp-math", "denormal-fp-math-f32"] {
             function_attributes.extend(value(&format!("-f{key}=")).map(|mode| format!("\"{key}\"={}", Quoted(mode))));

@@ -24,7 +24,11 @@ names! {
     THREAD_JUMPS = "jump-threading";
     /// Makes loops of tail recursion.
     TAIL_CALLS = "tailcallelim";
-    /// `early-cse<memssa>` would be cheaper than `gvn`, but it merges loads at any distance, and the values then spill.
+    /// Merges equal loads at any distance.
+    MERGE_DISTANT_LOADS = "early-cse<memssa>";
+    /// Merges equal values, and equal loads that are near each other.
+    NUMBER_VALUES = "gvn";
+    /// Also removes needless copies and stores.
     MEMORY = "gvn,memcpyopt,dse";
     /// What bounds an index also bounds a loop, which is then not unrolled for lengths that it cannot have.
     DECIDE_BRANCHES = "constraint-elimination";

@@ -9,14 +9,12 @@ pub enum Step {
     RemoveIncompatible,
     /// Derives a product or an address from an earlier one like it.
     ReduceRepeats,
-    /// Merges equal loads and values after that.
-    MergeAfterRepeats,
+    /// Merges equal loads and values.
+    NumberValues,
     /// Regroups sums, so that they share terms.
     RegroupRepeats,
     /// Loop strength reduction.
     ReduceLoops,
-    /// Merges equal loads and values after that.
-    MergeAfterLoops,
     /// Prepares the IR for selection, and branches around a division whose operands fit 32 bits.
     Prepare,
 }
@@ -26,13 +24,13 @@ pub(super) const STEPS: [(&str, u32, Step); 16] = [
     ("objc-arc-contract", 1, Step::IdleOnGpus),
     ("amdgpu-remove-incompatible-functions", 1, Step::RemoveIncompatible),
     ("slsr", 1, Step::ReduceRepeats),
-    ("gvn", 1, Step::MergeAfterRepeats),
+    ("gvn", 1, Step::NumberValues),
     ("nary-reassociate", 1, Step::RegroupRepeats),
     ("loop-reduce", 1, Step::ReduceLoops),
     ("consthoist", 1, Step::IdleOnGpus),
     ("replace-with-veclib", 1, Step::IdleOnGpus),
     ("partially-inline-libcalls", 1, Step::IdleOnGpus),
-    ("gvn", 2, Step::MergeAfterLoops),
+    ("gvn", 2, Step::NumberValues),
     ("codegenprepare", 1, Step::Prepare),
     ("fixup-statepoint-caller-saved", 1, Step::IdleOnGpus),
     ("fentry-insert", 1, Step::IdleOnGpus),

@@ -90,7 +90,7 @@ fn a_code_generator_that_is_used_again_writes_the_same_object() {
 #[test]
 fn llvm_reads_each_attribute() {
     let read = |name| std::fs::read(format!("{}/libLLVM{name}.a", env!("OFFLOAD_LLVM_LIBRARIES"))).unwrap();
-    let libraries = ["AMDGPUCodeGen", "AMDGPUUtils", "NVPTXCodeGen", "CodeGen", "SelectionDAG"].map(read);
+    let libraries = ["AMDGPUCodeGen", "AMDGPUUtils", "NVPTXCodeGen", "CodeGen", "TransformUtils"].map(read);
     for &key in attributes::KEYS {
         let value = match key {
             attributes::FRAME_POINTER => "all",
