@@ -21,6 +21,7 @@ fn main() {
     println!("cargo::rerun-if-changed=src/shim.cpp");
     println!("cargo::rerun-if-changed=src/references.cpp");
     println!("cargo::rerun-if-changed=src/initializer.cpp");
+    println!("cargo::rerun-if-changed=src/short_pointers.cpp");
     println!("cargo::rerun-if-changed=src/high_halves.cpp");
     println!("cargo::rerun-if-changed=src/remarks.cpp");
     println!("cargo::rerun-if-changed=src/glibc.c");
@@ -35,6 +36,7 @@ fn main() {
     shim.cpp(true).file("src/shim.cpp").define("NDEBUG", None).opt_level(2).debug(false).warnings(false);
     shim.file("src/references.cpp");
     shim.file("src/initializer.cpp");
+    shim.file("src/short_pointers.cpp");
     shim.file("src/high_halves.cpp");
     shim.file("src/remarks.cpp");
     shim.flag("-fvisibility=hidden").compile("offload-shim");

@@ -6,7 +6,6 @@ use offload_llvm::{Function, Global, Module, Mover, Rules, Type, TypeKind, Value
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::amdgpu::lift;
-use crate::source::unreadable;
 use crate::{Error, Result, Source, Workspace, module_metadata};
 
 /// Makes every struct type literal, so that two modules' types of one shape are one type, and lifts if asked to.
@@ -186,7 +185,7 @@ impl Copier<'_> {
         if let Some((to, original)) = to.as_function().zip(original.as_function()) {
             let from = &self.workspace.opened(source).module;
             crash::during("reading", &source.name, || from.read_body(original))
-                .map_err(|it| unreadable(&source.name, &it))?;
+                .map_err(|error| source.unreadable(&error))?;
             // Lists of metadata must follow it, though nothing here may refer to it.
             self.bind(source, ordinal, to.value());
             mover.move_body(to, original);

@@ -89,6 +89,7 @@ impl Linked {
             }
         }
         upgrade.finish();
+        vendor::of(self.settings.target.vendor()).translate(&module)?;
         // LLVM applies this flag to the whole program. Where inputs disagree on it, each kernel's mode decides.
         if options.numerics.flush_denormals.is_none() && self.reflects_flushing {
             module.add_flag("__CUDA_FTZ", module.context().int_type(32).int(1));

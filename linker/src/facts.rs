@@ -5,7 +5,6 @@ use offload_targets::demangle;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::assembly::Assembly;
-use crate::source::unreadable;
 use crate::workspace::Opened;
 use crate::{Error, Result, Source, Workspace, math, vendor};
 
@@ -91,7 +90,7 @@ struct Scanner<'a> {
 impl Scanner<'_> {
     fn function(&mut self, function: Function) -> Result<()> {
         let module = &self.opened.module;
-        let blame = |error| unreadable(&self.source.name, &error);
+        let blame = |error| self.source.unreadable(&error);
         if function.has_prefix_or_prologue() {
             let cause = format!("{} has prefix or prologue data, which is not supported", demangle(&function.name()));
             return Err(Error::input(&self.source.name, cause));

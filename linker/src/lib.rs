@@ -7,10 +7,13 @@
 
 mod amdgpu;
 mod assembly;
+mod bitstream;
 mod bulk;
 mod choose;
 mod compiler_options;
+mod contraction;
 mod copier;
+mod dialect;
 mod error;
 mod extract;
 mod facts;
@@ -34,6 +37,7 @@ mod saved;
 mod sections;
 mod source;
 mod summary;
+mod unreadable;
 mod upgrade;
 mod vendor;
 mod virtual_calls;

@@ -54,6 +54,9 @@ pub(crate) fn build_in(module: &Module, flags: &[String], options: &Options) -> 
         numerics.apply_to_function(module.context(), function);
         function.instructions().for_each(|instruction| numerics.apply(instruction));
     }
+    if let Some(contraction) = options.fp_contract {
+        module.definitions().for_each(|function| contraction.apply(function));
+    }
     // Each choice, and the flags that state it. `-ffast-math` is spelt out, so that its halves can be chosen apart.
     let choices: [(_, &[&str]); 4] = [
         (numerics.fast_math, &["-funsafe-math-optimizations"]),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-use offload_targets::Target;
+use offload_targets::{Target, Vendor};
 use rayon::prelude::*;
 
 use crate::choose::{self, Chosen, targets_of};
@@ -106,7 +106,7 @@ impl Program {
     pub fn explain(&self, error: Error, target: Target, options: &Options, toolbox: &Toolbox) -> Error {
         let passed_over = || {
             let Chosen { members, mut passed_over } = Chosen::of(&self.members, Some(target)).ok()?;
-            let mut candidates = read(&members, options, toolbox).ok()?;
+            let mut candidates = read(&members, Some(target), options, toolbox).ok()?;
             passed_over.extend(choose::drop_unsuitable(&mut candidates, Some(target)).ok()?);
             Some(passed_over).filter(|it| !it.is_empty())
         };
@@ -116,7 +116,7 @@ impl Program {
 
     /// Reads the modules that serve every target, so that a damaged one is found now and none is read twice.
     pub fn read_modules(&self, options: &Options, toolbox: &Toolbox) -> Result<()> {
-        read(&self.plain_members(), options, toolbox).map(drop)
+        read(&self.plain_members(), None, options, toolbox).map(drop)
     }
 
     fn plain_members(&self) -> Vec<&Member> {
@@ -141,7 +141,7 @@ impl Program {
             }
         }
         let mut named = BTreeSet::new();
-        let candidates = read(&self.plain_members(), &Options::default(), toolbox)?;
+        let candidates = read(&self.plain_members(), None, &Options::default(), toolbox)?;
         let all_on_need = candidates.iter().all(|(_, on_need)| *on_need);
         for (candidate, _) in candidates.iter().filter(|(_, on_need)| !on_need || all_on_need) {
             named.extend(targets_of(candidate));
@@ -158,7 +158,7 @@ impl Program {
         options: &Options,
         toolbox: &Toolbox,
     ) -> Result<Vec<(Candidate, bool)>> {
-        read(&Chosen::of(&self.members, target)?.members, options, toolbox)
+        read(&Chosen::of(&self.members, target)?.members, target, options, toolbox)
     }
 
     pub(crate) fn resolve_names(
@@ -173,10 +173,18 @@ impl Program {
     }
 }
 
-fn read(members: &[&Member], options: &Options, toolbox: &Toolbox) -> Result<Vec<(Candidate, bool)>> {
+fn read(
+    members: &[&Member],
+    target: Option<Target>,
+    options: &Options,
+    toolbox: &Toolbox,
+) -> Result<Vec<(Candidate, bool)>> {
+    let vendor = target.map_or(Vendor::Amd, |target| target.vendor());
     let read = |member: &&Member| {
         let candidate = match &member.content {
-            Content::Module(module) => Candidate::Module(module.read(&toolbox.workspaces, &options.spec_constants)?),
+            Content::Module(module) => {
+                Candidate::Module(module.read_for(vendor, &toolbox.workspaces, &options.spec_constants)?)
+            }
             Content::Object(object) => Candidate::Object(object.clone(), (toolbox.read_object)(object)?.into()),
             Content::Choice { name, .. } => {
                 return Err(ErrorKind::Internal.error(format!("{name}: no entry was chosen")));

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use offload_containers::identify;
-use offload_llvm::{Linkage, Module, Visibility};
+use offload_llvm::{Context, Linkage, Module, Visibility};
 use offload_targets::{Target, Vendor, amdgpu, demangle};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -28,7 +28,8 @@ use crate::resolve::{Candidate, Resolution};
 use crate::source::{FIXED_SPEC_CONSTANTS, Role, Unread};
 use crate::summary::{COMPILER_FLAGS, SIMPLIFIED, STRUCTOR_LISTS, WARNINGS};
 use crate::{
-    Definition, Error, ErrorKind, GlobalKind, Object, Options, Program, Result, Source, Toolbox, Workspace, Workspaces,
+    Contraction, Definition, Error, ErrorKind, GlobalKind, Object, Options, Program, Result, Source, Toolbox,
+    Workspace, Workspaces,
 };
 
 const MAGIC: &[u8; 8] = b"OFFLPROG";
@@ -114,7 +115,10 @@ impl Program {
         let mut members = Vec::new();
         for (candidate, on_need) in &own {
             let (kind, data) = match candidate {
-                Candidate::Module(source) => (SavedKind::Module, source.bitcode.clone()),
+                Candidate::Module(source) => match options.fp_contract {
+                    Some(contraction) => (SavedKind::Module, with_contraction(source, contraction)?),
+                    None => (SavedKind::Module, source.bitcode.clone()),
+                },
                 Candidate::Object(object, _) => (SavedKind::Object, object.bytes.clone()),
             };
             members.push((candidate.name().to_owned(), kind, *on_need, data));
@@ -137,6 +141,14 @@ impl Program {
         let body = postcard::to_stdvec(&members).map_err(|error| ErrorKind::Internal.error(error))?;
         Ok([MAGIC, &VERSION.to_le_bytes()[..], blake3::hash(&body).as_bytes(), &body].concat())
     }
+}
+
+/// A module's bitcode, with a choice of contraction built in.
+fn with_contraction(source: &Source, contraction: Contraction) -> Result<Arc<[u8]>> {
+    let module = Context::default().open_bitcode(source.bitcode.clone()).map_err(|error| source.unreadable(&error))?;
+    module.read_bodies().and_then(|()| module.verify()).map_err(|error| source.unreadable(&error))?;
+    module.definitions().for_each(|function| contraction.apply(function));
+    Ok(module.to_bitcode().into())
 }
 
 /// Each device library that any of the modules could need for any target, with the ordinals of that part.
@@ -238,7 +250,7 @@ fn copy_module(source: &Source, ordinals: &[u32], workspace: &mut Workspace) -> 
 
 /// The oldest processor, with the wider wave: what LLVM concludes from it holds for all the others.
 fn simplifying_machine(workspace: &mut Workspace) -> &offload_llvm::Machine {
-    workspace.machine(amdgpu::TRIPLE, "gfx900", "+wavefrontsize64", 3)
+    workspace.machine(amdgpu::TRIPLE, "gfx900", "+wavefrontsize64", 3, false)
 }
 
 /// `tuned` are the names that native code among the inputs defines.

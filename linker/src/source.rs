@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use offload_containers::{Kind, identify};
 use offload_llvm::{Context, Linkage, Module, crash};
+use offload_targets::Vendor;
 
 use crate::bulk::Bulk;
 use crate::facts::Facts;
 use crate::workspace::Opened;
-use crate::{Error, GlobalInfo, Result, Summary, Workspaces};
+use crate::{Error, GlobalInfo, Result, Summary, Workspaces, dialect, unreadable};
 
 /// The module flag that lists the specialization constants whose values are already part of the IR.
 pub(crate) const FIXED_SPEC_CONSTANTS: &str = "offload.fixed.spec.constants";
@@ -44,6 +45,10 @@ pub struct Source {
     pub summary: Summary,
     pub(crate) id: u64,
     pub(crate) bitcode: Arc<[u8]>,
+    /// The module as it came.
+    input: Arc<[u8]>,
+    /// Whether nothing in it says whose GPUs it is for, so that the target did.
+    follows_target: bool,
     /// Where some of its data is kept apart: that, and the bitcode that threads open instead.
     pub(crate) lean: Option<(Bulk, Arc<[u8]>)>,
     /// By ordinal; filled in as definitions are reached.
@@ -54,6 +59,11 @@ impl Source {
     pub(crate) fn global(&self, ordinal: u32) -> &GlobalInfo {
         &self.summary.globals[ordinal as usize]
     }
+
+    /// Why LLVM refused a part of it.
+    pub(crate) fn unreadable(&self, error: &offload_llvm::Error) -> Error {
+        unreadable::explain(&self.name, &self.input, error)
+    }
 }
 
 impl Unread {
@@ -61,35 +71,71 @@ impl Unread {
         Self { name, bytes, role, read: Mutex::default() }
     }
 
+    /// Reads a module that has a triple.
     pub fn read(&self, workspaces: &Workspaces, spec_constants: &BTreeMap<u32, String>) -> Result<Arc<Source>> {
+        self.read_for(Vendor::Amd, workspaces, spec_constants)
+    }
+
+    /// Reads the module, as `vendor`'s if nothing in it says whose it is.
+    pub fn read_for(
+        &self,
+        vendor: Vendor,
+        workspaces: &Workspaces,
+        spec_constants: &BTreeMap<u32, String>,
+    ) -> Result<Arc<Source>> {
         let lock = || self.read.lock().unwrap_or_else(PoisonError::into_inner);
         let suits = |(given, source): &Reading| {
-            source.summary.fixed_spec_constants.iter().all(|id| given.get(id) == spec_constants.get(id))
+            (!source.follows_target || source.summary.vendor == vendor)
+                && source.summary.fixed_spec_constants.iter().all(|id| given.get(id) == spec_constants.get(id))
         };
         if let Some((_, source)) = lock().as_ref().filter(|read| suits(read)) {
             return Ok(source.clone());
         }
         // The lock is not held while reading: a fork at that moment would leave it locked for ever in the child.
-        let source = Arc::new(crash::during("reading", &self.name, || self.read_anew(workspaces, spec_constants))?);
+        let source =
+            Arc::new(crash::during("reading", &self.name, || self.read_anew(vendor, workspaces, spec_constants))?);
         let mut read = lock();
         let first = read.take().filter(suits).unwrap_or((spec_constants.clone(), source));
         Ok(read.insert(first).1.clone())
     }
 
-    fn read_anew(&self, workspaces: &Workspaces, spec_constants: &BTreeMap<u32, String>) -> Result<Source> {
+    fn read_anew(
+        &self,
+        vendor: Vendor,
+        workspaces: &Workspaces,
+        spec_constants: &BTreeMap<u32, String>,
+    ) -> Result<Source> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let blame = |error: offload_llvm::Error| unreadable(&self.name, &error);
+        let blame = |error: offload_llvm::Error| unreadable::explain(&self.name, &self.bytes, &error);
         let kind = identify(&self.bytes);
-        let bitcode = match kind {
-            Kind::Spirv => checked_bitcode(&self.translate(spec_constants)?).map_err(blame)?,
+        let mut workspace = workspaces.take();
+        let mut id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        // What is not yet bitcode with a triple is read whole, and written as that.
+        let whole = match kind {
+            Kind::Spirv => Some(self.translate(spec_constants)?),
             Kind::Text => {
                 let text = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes);
-                Context::parse_text(text).and_then(|module| checked_bitcode(&module)).map_err(blame)?
+                Some(Context::parse_text(text).map_err(blame)?)
             }
-            _ => self.bytes.clone(),
+            _ if workspace.open_bitcode(id, &self.bytes).map_err(blame)?.module.triple().is_empty() => {
+                id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+                let module = Context::default().open_bitcode(self.bytes.clone()).map_err(blame)?;
+                module.read_bodies().map_err(blame)?;
+                Some(module)
+            }
+            _ => None,
         };
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        let mut workspace = workspaces.take();
+        let mut follows_target = false;
+        if let Some(module) = whole.as_ref().filter(|module| module.triple().is_empty()) {
+            let evident = dialect::evident_vendor(module);
+            follows_target = evident.is_none();
+            dialect::supply_triple(module, evident.unwrap_or(vendor))
+                .map_err(|cause| Error::input(&self.name, cause))?;
+        }
+        let bitcode = match whole {
+            Some(module) => checked_bitcode(&module).map_err(blame)?,
+            None => self.bytes.clone(),
+        };
         let opened: &Opened = workspace.open_bitcode(id, &bitcode).map_err(blame)?;
         if kind == Kind::Bitcode && self.role == Role::User {
             opened.module.verify().map_err(blame)?;
@@ -109,7 +155,16 @@ impl Unread {
         if lean.is_some() {
             workspace.retire();
         }
-        Ok(Source { name: self.name.clone(), summary, id, bitcode, lean, facts })
+        Ok(Source {
+            name: self.name.clone(),
+            summary,
+            id,
+            bitcode,
+            input: self.bytes.clone(),
+            follows_target,
+            lean,
+            facts,
+        })
     }
 
     fn translate(&self, spec_constants: &BTreeMap<u32, String>) -> Result<Module> {
@@ -126,16 +181,4 @@ impl Unread {
 /// LLVM's writer trusts the module, so the verifier comes first.
 fn checked_bitcode(module: &Module) -> Result<Arc<[u8]>, offload_llvm::Error> {
     module.verify().map(|()| module.to_bitcode().into())
-}
-
-/// Why LLVM refused an input.
-pub(crate) fn unreadable(name: &str, error: &offload_llvm::Error) -> Error {
-    let major = |version: &str| version.split('.').next()?.parse::<u32>().ok();
-    let producer = error.0.split_once("Producer: 'LLVM").and_then(|(_, rest)| rest.split('\'').next());
-    // The verifier goes on to print the IR.
-    let cause = error.0.lines().take(3).collect::<Vec<_>>().join("\n  ");
-    match producer.filter(|version| major(version) > major(offload_llvm::VERSION)) {
-        Some(version) => Error::input(name, format!("the bitcode is too new: LLVM {version} wrote it\n  {cause}")),
-        None => Error::input(name, format!("invalid IR: {cause}")),
-    }
 }

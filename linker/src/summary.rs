@@ -9,6 +9,7 @@ use offload_targets::{Target, Vendor};
 use rustc_hash::{FxHashMap, FxHasher};
 
 use crate::assembly::Assembly;
+use crate::dialect::Dialect;
 use crate::source::{FIXED_SPEC_CONSTANTS, Role};
 use crate::workspace::Opened;
 use crate::{Numerics, SHARED_SPACE, amdgpu, vendor};
@@ -26,6 +27,8 @@ pub struct Summary {
     pub vendor: Vendor,
     /// Whether it still has amdgcnspirv's address spaces and conventions.
     pub(crate) needs_lift: bool,
+    /// NVIDIA: whether its layout has short pointers, if it has a layout.
+    pub(crate) short_pointers: Option<bool>,
     /// Whether it was compiled for amdgcnspirv, lifted since or not.
     pub is_generic: bool,
     /// Whether it is a device library.
@@ -187,7 +190,7 @@ impl GlobalInfo {
 impl Summary {
     pub(crate) fn of(opened: &Opened, role: Role) -> Result<Self, String> {
         let module = &opened.module;
-        let (vendor, needs_lift) = dialect(module)?;
+        let Dialect { vendor, needs_lift, processor, short_pointers } = Dialect::of(module)?;
         if module.has_ifuncs() {
             return Err("it has an ifunc, which no GPU loader resolves".into());
         }
@@ -215,9 +218,14 @@ impl Summary {
         let is_thin = module.flag("EnableSplitLTOUnit").is_some() && number_flag("ThinLTO") != Some(0);
         let saw_optimizer = module.functions().any(|function| function.has_local_unnamed_address());
         let stated = |function: offload_llvm::Function| {
-            ["target-cpu", "target-features"].map(|key| function.attributes().string(key).unwrap_or_default())
+            let [cpu, features] = ["target-cpu", "target-features"].map(|key| function.attributes().string(key));
+            [cpu.or(processor.as_deref().map(Into::into)).unwrap_or_default(), features.unwrap_or_default()]
         };
-        let built_for: BTreeSet<_> = module.definitions().filter(|_| !is_generic && !is_library).map(stated).collect();
+        let mut built_for = BTreeSet::new();
+        if !is_generic && !is_library {
+            built_for.extend(module.definitions().map(stated));
+            built_for.extend(processor.as_deref().map(|processor| [processor.into(), "".into()]));
+        }
         let version = number_flag("amdhsa_code_object_version").or(number_flag("amdgpu_code_object_version"));
         let listed =
             |name| module.variable(name).and_then(|list| list.initializer()).into_iter().flat_map(Value::operands);
@@ -244,6 +252,7 @@ impl Summary {
         Ok(Self {
             vendor,
             needs_lift,
+            short_pointers,
             is_generic,
             is_library,
             is_saved_library: role == Role::SavedLibrary,
@@ -309,21 +318,6 @@ impl Summary {
 /// command line and the copy of itself that generic code carries.
 fn is_for_the_toolchain(global: &GlobalInfo, is_generic: bool) -> bool {
     global.name.starts_with("__clang_gpu_used_external") || is_generic && global.name.starts_with("llvm.")
-}
-
-/// Whose GPUs a module is for, and whether it is generic code.
-fn dialect(module: &Module) -> Result<(Vendor, bool), String> {
-    let triple = module.triple();
-    match triple.split('-').collect::<Vec<_>>()[..] {
-        ["amdgcn", _, "amdhsa" | "unknown" | "", ..] | ["amdgcn"] => Ok((Vendor::Amd, false)),
-        ["spirv64", "amd", ..] => Ok((Vendor::Amd, true)),
-        ["nvptx64", ..] if module.size_of(module.context().pointer_type(SHARED_SPACE)) != 8 => {
-            Err("it was compiled with short pointers (-fcuda-short-ptr), which are not supported".into())
-        }
-        ["nvptx64", ..] => Ok((Vendor::Nvidia, false)),
-        [""] => Err("it names no target triple".into()),
-        _ => Err(format!("it is for {triple}, not for amdgcn-amd-amdhsa, spirv64-amd-amdhsa or nvptx64")),
-    }
 }
 
 /// The `-cc1`, `-O` and `-f` arguments that generic code was compiled with.

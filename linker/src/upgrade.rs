@@ -79,6 +79,10 @@ impl<'a> Upgrade<'a> {
                 math::replace(self.module, instruction, &replacements, math_function);
             }
         }
+        // It comes last, so that it overrules fast math.
+        if let Some(contraction) = self.options.fp_contract.filter(|_| !summary.is_library) {
+            contraction.apply(function);
+        }
     }
 
     /// What is left once every function is upgraded.

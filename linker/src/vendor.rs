@@ -24,12 +24,20 @@ pub struct Settings {
     pub wave_size: u32,
     /// AMD's code object version.
     pub code_object_version: u32,
+    /// NVIDIA: whether pointers to shared, constant and local memory have 32 bits.
+    pub short_pointers: bool,
 }
 
 impl Settings {
     /// The target machine.
     pub fn machine<'w>(&self, workspace: &'w mut Workspace) -> &'w Machine {
-        workspace.machine(self.target.triple(), &self.target.processor(), &self.features, self.level)
+        workspace.machine(
+            self.target.triple(),
+            &self.target.processor(),
+            &self.features,
+            self.level,
+            self.short_pointers,
+        )
     }
 }
 
@@ -109,6 +117,11 @@ pub(crate) trait VendorRules: Sync {
     /// An attribute that keeps what the finalizer still needs to know of `stated`.
     fn note_features(&self, _stated: &str) -> Option<(&'static str, String)> {
         None
+    }
+
+    /// Rewrites what only the vendor's own compiler understands. An error names the function.
+    fn translate(&self, _module: &Module) -> Result<()> {
+        Ok(())
     }
 
     /// Adds the flags and constants that tell code about the target and the numerics.

@@ -10,7 +10,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use offload_llvm::{Context, Global, Machine, Module, Value, crash};
 use rustc_hash::FxHashMap;
 
-use crate::source::unreadable;
 use crate::{Result, Source};
 
 /// A context never frees its constants and metadata, so it is replaced after this many jobs.
@@ -28,8 +27,11 @@ pub struct Workspace {
     context: Context,
     jobs: u32,
     opened: FxHashMap<u64, Opened>,
-    machines: FxHashMap<(String, String, u8), Machine>,
+    machines: FxHashMap<MachineKey, Machine>,
 }
+
+/// The processor, the features, the level, and whether pointers are short.
+type MachineKey = (String, String, u8, bool);
 
 /// A module whose bodies are unread.
 pub(crate) struct Opened {
@@ -88,7 +90,7 @@ impl DerefMut for Lease<'_> {
 }
 
 impl Workspace {
-    fn new(machines: FxHashMap<(String, String, u8), Machine>) -> Self {
+    fn new(machines: FxHashMap<MachineKey, Machine>) -> Self {
         let context = Context::default();
         // Bitcode lists every name that its context has seen. With the usual ones known from the start, the bytes of
         // a unit, and so its cache key, do not depend on earlier jobs.
@@ -111,16 +113,26 @@ impl Workspace {
         self.jobs = JOBS_PER_CONTEXT;
     }
 
-    /// A target machine.
-    pub fn machine(&mut self, triple: &str, processor: &str, features: &str, level: u8) -> &Machine {
-        let key = (processor.to_owned(), features.to_owned(), level);
-        self.machines.entry(key).or_insert_with(|| Machine::new(triple, processor, features, level))
+    /// A target machine. Only NVPTX has short pointers.
+    pub fn machine(
+        &mut self,
+        triple: &str,
+        processor: &str,
+        features: &str,
+        level: u8,
+        short_pointers: bool,
+    ) -> &Machine {
+        let key = (processor.to_owned(), features.to_owned(), level, short_pointers);
+        self.machines.entry(key).or_insert_with(|| {
+            let machine = Machine::new(triple, processor, features, level);
+            if short_pointers { machine.with_short_pointers() } else { machine }
+        })
     }
 
     pub(crate) fn open(&mut self, source: &Source) -> Result<&Opened> {
         let bitcode = source.lean.as_ref().map_or(&source.bitcode, |(_, rest)| rest);
         let opened = crash::during("reading", &source.name, || self.open_bitcode(source.id, bitcode));
-        opened.map_err(|error| unreadable(&source.name, &error))
+        opened.map_err(|error| source.unreadable(&error))
     }
 
     /// A module that [`Self::open`] has opened during this job.

@@ -10,7 +10,7 @@ use crate::{Call, Comparison, Function, Instruction, Opcode, Type, Value};
 const UNNAMED: *const std::ffi::c_char = c"".as_ptr();
 
 /// Inserts instructions in one place.
-pub struct Builder(LLVMBuilderRef);
+pub struct Builder(pub(crate) LLVMBuilderRef);
 
 impl Drop for Builder {
     fn drop(&mut self) {

@@ -20,6 +20,7 @@ pub mod crash;
 mod disassembler;
 mod extension;
 mod ffi;
+mod foreign;
 pub mod fork;
 mod global;
 mod initializer;
@@ -32,6 +33,7 @@ mod mover;
 mod references;
 pub mod release;
 pub mod remarks;
+mod short_pointers;
 mod types;
 mod value;
 

@@ -104,12 +104,7 @@ impl Backend for Nvptx {
         workspace: &mut Workspace,
         unit: &mut Compiled,
     ) -> Result<(), Failure> {
-        let machine = probe::machine(
-            workspace,
-            sm(compiler.job.target)?,
-            PtxVersion(unit.ptx_version),
-            compiler.linked.settings.level,
-        );
+        let machine = probe::machine(workspace, &compiler.linked.settings, PtxVersion(unit.ptx_version));
         names::legalize_locals(module);
         let is_unchecked = has_assembly(module) || debug::is_present(module);
         let code = codegen::emit(module, machine, Output::Assembly, |_| None)?;

@@ -4,14 +4,14 @@
 
 use std::sync::Mutex;
 
-use offload_linker::Workspace;
+use offload_linker::{Settings, Workspace};
 use offload_llvm::{Call, Context, Machine, Output};
-use offload_targets::Target;
 use offload_targets::nvptx::{PtxVersion, Sm};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-pub(super) fn machine(workspace: &mut Workspace, sm: Sm, version: PtxVersion, level: u8) -> &Machine {
-    workspace.machine(Target::Nvptx(sm).triple(), &sm.to_string(), &format!("+ptx{}", version.0), level)
+/// The machine of a link, for another version.
+pub(super) fn machine<'w>(workspace: &'w mut Workspace, settings: &Settings, version: PtxVersion) -> &'w Machine {
+    Settings { features: format!("+ptx{}", version.0), ..settings.clone() }.machine(workspace)
 }
 
 /// A module that makes the same call, on parameters where it can.
@@ -32,7 +32,12 @@ pub(super) fn sample(call: Call) -> Option<String> {
 }
 
 /// The lowest version in which a [`sample`] compiles, if any.
-pub(super) fn lowest_version(sample: String, sm: Sm, level: u8, workspace: &mut Workspace) -> Option<PtxVersion> {
+pub(super) fn lowest_version(
+    sample: String,
+    sm: Sm,
+    settings: &Settings,
+    workspace: &mut Workspace,
+) -> Option<PtxVersion> {
     type Answers = FxHashMap<(String, Sm), PtxVersion>;
     static ANSWERS: Mutex<Answers> = Mutex::new(Answers::with_hasher(FxBuildHasher));
     // Nobody waits for the lock, since a fork can leave it held for ever.
@@ -41,7 +46,7 @@ pub(super) fn lowest_version(sample: String, sm: Sm, level: u8, workspace: &mut 
         return Some(known);
     }
     let mut compiles = |version| {
-        let machine = machine(workspace, sm, version, level);
+        let machine = machine(workspace, settings, version);
         Context::parse_text(&*key.0).is_ok_and(|module| {
             machine.adopt(&module);
             crate::codegen::emit(&module, machine, Output::Assembly, |_| None).is_ok()

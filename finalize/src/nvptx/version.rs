@@ -53,9 +53,9 @@ pub(super) fn choose(compiler: &Compiler, module: &Module, workspace: &mut Works
             note(&name, builtin.name, for_builtin(builtin.needs, sm));
         } else if name.starts_with("llvm.nvvm.") && !builtins::has_nvvm_builtin(function) {
             let samples: BTreeSet<_> = function.call_sites().into_iter().filter_map(probe::sample).collect();
-            let level = compiler.linked.settings.level;
+            let settings = &compiler.linked.settings;
             // If no version will do, code generation says so.
-            let versions = samples.into_iter().filter_map(|it| probe::lowest_version(it, sm, level, workspace));
+            let versions = samples.into_iter().filter_map(|it| probe::lowest_version(it, sm, settings, workspace));
             versions.max().into_iter().for_each(|version| note(&name, &name, Ok(version)));
         }
         let mut features = BTreeSet::from_iter(of_function(module, function));

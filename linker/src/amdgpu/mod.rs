@@ -4,6 +4,7 @@ mod control;
 pub(crate) mod lift;
 pub(crate) mod printf;
 mod settle;
+pub(crate) mod triple;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

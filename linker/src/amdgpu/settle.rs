@@ -122,5 +122,12 @@ pub(super) fn settle(target: Target, level: u8, options: &Options, sources: &[Ar
     let mut features: Vec<_> = kept_features(&given.1).map(str::to_owned).collect();
     features.extend(id.features().map(|(name, on)| format!("{}{name}", if on { '+' } else { '-' })));
     features.push(format!("+wavefrontsize{wave_size}"));
-    Ok(Settings { target: Target::Amdgpu(id), level, features: features.join(","), wave_size, code_object_version })
+    Ok(Settings {
+        target: Target::Amdgpu(id),
+        level,
+        features: features.join(","),
+        wave_size,
+        code_object_version,
+        short_pointers: false,
+    })
 }

@@ -1,5 +1,8 @@
 //! What the linker knows about NVIDIA's GPUs and libdevice.
 
+pub(crate) mod layout;
+mod nvvm;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -95,7 +98,8 @@ impl VendorRules for Nvptx {
             return Err(ErrorKind::Options.error(format!("the reflect key {key} follows {option}; set that instead")));
         }
         let features = format!("+ptx{}", version.0);
-        Ok(Settings { target, level, features, wave_size: WARP_SIZE, code_object_version: 0 })
+        let short_pointers = layout::settle(sources)?;
+        Ok(Settings { target, level, features, wave_size: WARP_SIZE, code_object_version: 0, short_pointers })
     }
 
     fn is_stale(&self, _key: &str, _from_library: bool) -> bool {
@@ -113,6 +117,12 @@ impl VendorRules for Nvptx {
     fn note_features(&self, stated: &str) -> Option<(&'static str, String)> {
         let version = stated.split(',').find_map(|feature| feature.strip_prefix("+ptx"))?;
         Some((STATED_PTX_VERSION, version.to_owned()))
+    }
+
+    fn translate(&self, module: &Module) -> Result<()> {
+        nvvm::translate_intrinsics(module).map_err(|cause| ErrorKind::Input.error(cause))?;
+        nvvm::spread_convergence(module);
+        Ok(())
     }
 
     fn complete(&self, module: &Module, _settings: &Settings, numerics: Numerics) {

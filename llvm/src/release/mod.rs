@@ -5,6 +5,7 @@
 
 pub mod attributes;
 mod registers;
+pub mod bitcode;
 
 /// The version of the LLVM that is linked in.
 pub const VERSION: &str = env!("OFFLOAD_LLVM_VERSION");
