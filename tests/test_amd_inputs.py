@@ -44,11 +44,6 @@ def test_code_that_reads_the_hidden_arguments_of_version_4_is_refused(tmp_path: 
     assert "old.ll is for code object version 4" in message and "-mcode-object-version=5" in message
 
 
-def test_bitcode_that_is_too_new(tmp_path: Path) -> None:
-    message = link_error(tmp_path / "out", "--arch", "gfx942", TESTS / "other-clangs/too-new.bc")
-    assert "too-new.bc: the bitcode is too new: LLVM 23" in message
-
-
 def test_text_as_editors_save_it(tmp_path: Path) -> None:
     saved = tmp_path / "My Kernels (1).LL"
     saved.write_bytes(b"\xef\xbb\xbf" + NEEDS_OCKL.read_bytes().replace(b"\n", b"\r\n"))

@@ -6,8 +6,9 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-import offload_jit
 import triton
+
+import offload_jit
 
 # Triton's caches must tell our code from its own.
 KEY = "offload-" + hashlib.sha256(Path(__file__).read_bytes()).hexdigest()

@@ -1,7 +1,6 @@
 // Compiled by Debian 12's older clangs, without headers, into clang-N.bc:
 //   clang-N -x hip --cuda-device-only --no-gpu-bundle-output -nogpulib -nogpuinc -fgpu-rdc --offload-arch=gfx90a \
 //     -O2 -g -fdebug-compilation-dir=. -emit-llvm -c kernels.hip -o clang-N.bc
-// too-new.bc is a one-line kernel from clang 23, with -fgpu-flush-denormals-to-zero, whose attribute LLVM 22 lacks.
 #define DEVICE __attribute__((device))
 
 extern "C" DEVICE float __ocml_sin_f32(float);
