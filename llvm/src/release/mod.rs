@@ -13,6 +13,7 @@ macro_rules! names {
 }
 
 pub mod attributes;
+pub mod bitcode;
 pub mod messages;
 pub mod passes;
 mod registers;
