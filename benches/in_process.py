@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from jit_support import LIBRARY, c_program, rust_example
-from measure import ENVIRONMENT, HERE, SCRATCH, Command, Job, Table, duration, peer, race
+from measure import ENVIRONMENT, HERE, SCRATCH, Command, Peer, Table, duration, peer, race
 from support import run
 
 CALLS_FOR_MEMORY = 10_000
@@ -32,7 +32,7 @@ def calls_table(arch: str, runs: int, inputs: dict[str, tuple[Path, str, int]]) 
     table = Table("In process, on a warm handle", "Input", "Language", "lld", "Compiled", "One kernel", "Cache hit")
     for name, (path, kernel, calls) in inputs.items():
         for language, driver in drivers().items():
-            (lld,) = race(runs, Job([peer("peer-link", arch, SCRATCH / "peer.hsaco", path)]))
+            (lld,) = race(runs, Peer([peer("peer-link", arch, SCRATCH / "peer.hsaco", path)]))
             modes = {"cold": calls, f"kernel:{kernel}": max(calls, 20), "hit": 100}
             times = [figures(driver, path, arch, *mode)["median_seconds"] for mode in modes.items()]
             table.row(name, language, duration(lld), *(f"{duration(it)}, {lld / it:.1f}x" for it in times))

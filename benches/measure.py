@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import BUILD, CUDA, ROCM, ROOT, run
+from support import BUILD, CUDA, LLVM, LLVM_22, ROCM, ROOT, run
 
 HERE = ROOT / "benches"
 SCRATCH = ROOT / "target/bench"
@@ -44,11 +44,25 @@ class Job:
             return seconds, max(map(int, report.read().split())) / 1024
 
 
-def race(runs: int, *jobs: Job) -> list[float]:
-    """Each job's median time. They take turns, so that a change in the machine's load hits all alike."""
-    return [
-        statistics.median(times) for times in zip(*([job.seconds() for job in jobs] for _ in range(runs)), strict=True)
-    ]
+@dataclass(frozen=True)
+class Peer:
+    """Stock LLVM's commands, which are timed on both releases. The faster counts, and the newer leaves its output."""
+
+    commands: Sequence[Command]
+
+    def jobs(self) -> list[Job]:
+        older = [[str(program).replace(str(LLVM), str(LLVM_22)), *arguments] for program, *arguments in self.commands]
+        return [Job(older), Job(self.commands)]
+
+    def seconds_and_megabytes(self) -> tuple[float, float]:
+        return min(job.seconds_and_megabytes() for job in self.jobs())
+
+
+def race(runs: int, *entrants: Job | Peer) -> list[float]:
+    """Each one's median time. They take turns, so that a change in the machine's load hits all alike."""
+    teams = [entrant.jobs() if isinstance(entrant, Peer) else [entrant] for entrant in entrants]
+    rounds = [[[job.seconds() for job in team] for team in teams] for _ in range(runs)]
+    return [min(map(statistics.median, zip(*times, strict=True))) for times in zip(*rounds, strict=True)]
 
 
 def ours(*arguments: object) -> Command:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from support import LLVM, run
+from support import LLVM_22, run
 
 KERNEL = 'extern "C" __attribute__((global)) void'
 DEVICE = "__attribute__((device))"
@@ -18,7 +18,7 @@ def compile_hip(path: Path, lines: Iterable[str], *flags: str) -> Path:
         path.with_suffix(".hip").write_text("\n".join(lines))
         language = ["-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"]
         options = ["--offload-arch=gfx942", "-fgpu-rdc", "-O3", "-emit-llvm", "-c", *flags]
-        run(LLVM / "clang", *language, *options, path.with_suffix(".hip"), "-o", path)
+        run(LLVM_22 / "clang", *language, *options, path.with_suffix(".hip"), "-o", path)
     return path
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import in_process
 import quality
-from measure import HERE, SCRATCH, Job, Table, cold, corpus, duration, ours, peer, race, summary
+from measure import HERE, SCRATCH, Job, Peer, Table, cold, corpus, duration, ours, peer, race, summary
 from quality import Comparison
 from shapes import SHAPES
-from support import BUILD, CUDA, LLVM, TESTS, hip, offload, run
+from support import BUILD, CUDA, LLVM, LLVM_22, TESTS, hip, offload, run
 
 ARCH = "gfx942"
 TARGETS = [ARCH, "gfx90a", "gfx1100", "gfx1201"]
@@ -42,7 +42,7 @@ def against_lld(title: str, runs: int, programs: dict[str, list[Path]], arch: st
     table = Table(title, "Input", "Offload", "lld", "Speed-up", "MB", "lld's MB", "Worse kernels", "Code size")
     ratios, total = [], Comparison()
     for name, inputs in programs.items():
-        jobs = cold(arch, OURS, *inputs), Job([peer("peer-link", arch, PEERS, *inputs)])
+        jobs = cold(arch, OURS, *inputs), Peer([peer("peer-link", arch, PEERS, *inputs)])
         (mine, my_memory), (theirs, their_memory) = (job.seconds_and_megabytes() for job in jobs)
         mine, theirs = race(runs, *jobs) if runs > 1 else (mine, theirs)
         comparison, memory = quality.compare(OURS, PEERS), [f"{my_memory:.0f}", f"{their_memory:.0f}"]
@@ -98,7 +98,7 @@ def generic_table(title: str, runs: int, units: Sequence[str]) -> None:
         jobs[2].seconds()
         if len(quality.kernels(images[2])) >= 40:
             jobs.append(cold(ARCH, OURS, program, "--kernel", typical_kernel(images[2])))
-        theirs, *mine = race(runs, Job([peer("peer-jit", ARCH, PEERS, raw)]), *jobs)
+        theirs, *mine = race(runs, Peer([peer("peer-jit", ARCH, PEERS, raw)]), *jobs)
         for way, seconds in zip(ways, mine, strict=False):
             ratios[way].append(theirs / seconds)
         cells = [*(f"{theirs / seconds:.2f}x" for seconds in mine), ""][:4]
@@ -123,8 +123,8 @@ def against_clang(title: str, runs: int, arch: str, inputs: list[Path]) -> None:
     to_ptx, to_cubin, totals = [], [], [Comparison(), Comparison()]
     for path in inputs:
         clang = peer("peer-link", arch, peer_ptx, path)
-        both = Job([clang, [*ptxas, peer_ptx, "-o", peer_cubin]])
-        times = race(runs, cold(arch, ptx, path), Job([clang]), cold(arch, cubin, path), both)
+        both = Peer([clang, [*ptxas, peer_ptx, "-o", peer_cubin]])
+        times = race(runs, cold(arch, ptx, path), Peer([clang]), cold(arch, cubin, path), both)
         to_ptx.append(times[1] / times[0])
         to_cubin.append(times[3] / times[2])
         run(*ptxas, ptx, "-o", SCRATCH / "whole.cubin")
@@ -154,19 +154,19 @@ def vendors(runs: int) -> None:
 
 def relinks(runs: int, path: Path) -> list[float]:
     """The times of lld, and of a link without a cache, into an empty one, unchanged, and after a new edit."""
-    folder, edited, text = SCRATCH / "cache", SCRATCH / "edited.bc", run(LLVM / "llvm-dis", path, "-o", "-").stdout
+    folder, edited, text = SCRATCH / "cache", SCRATCH / "edited.bc", run(LLVM_22 / "llvm-dis", path, "-o", "-").stdout
     cold(ARCH, OURS, path).seconds()
     body = text.index("{\n", text.index(f"amdgpu_kernel void @{typical_kernel(OURS)}(")) + 2
     edits = itertools.count()
 
     def edit() -> None:
         changed = f"{text[:body]}  call void @llvm.amdgcn.s.sleep(i32 {next(edits)})\n{text[body:]}"
-        run(LLVM / "llvm-as", "-o", edited, input=changed)
+        run(LLVM_22 / "llvm-as", "-o", edited, input=changed)
 
     edit()
     command = ours("link", "--cache-dir", folder, "--arch", ARCH, "-o", OURS, edited)
     filling = Job([command], before=lambda: shutil.rmtree(folder, ignore_errors=True))
-    lld = Job([peer("peer-link", ARCH, PEERS, edited)])
+    lld = Peer([peer("peer-link", ARCH, PEERS, edited)])
     return race(runs, lld, cold(ARCH, OURS, edited), filling, Job([command]), Job([command], before=edit))
 
 
@@ -199,15 +199,15 @@ def tools(runs: int) -> None:
         )
         plain = ["-m", "elf64_amdgpu", "--no-undefined", "-shared", "-o", OURS, objects]
         several = [word for arch in TARGETS for word in ("--arch", arch)]
-        notes = Job([[LLVM / "llvm-readelf", "--notes", OURS]])
+        notes = Peer([[LLVM / "llvm-readelf", "--notes", OURS]])
         races = {
-            "`offload-ld`, bitcode": (Job([[BUILD / "offload-ld", *line]]), Job([[lld, *line]])),
-            "`offload-ld`, an ELF object": (Job([[BUILD / "offload-ld", *plain]]), Job([[lld, *plain]])),
+            "`offload-ld`, bitcode": (Job([[BUILD / "offload-ld", *line]]), Peer([[lld, *line]])),
+            "`offload-ld`, an ELF object": (Job([[BUILD / "offload-ld", *plain]]), Peer([[lld, *plain]])),
             "`inspect`": (Job([ours("inspect", OURS)]), notes),
             "`check`": (Job([ours("check", OURS)]), notes),
             "`finalize`, four targets": (
                 Job([ours("finalize", "--no-cache", *several, "-o", SCRATCH / "four.hipfb", generic)]),
-                Job([peer("peer-jit", arch, PEERS, *corpus(f"{arch}-raw", [unit])) for arch in TARGETS]),
+                Peer([peer("peer-jit", arch, PEERS, *corpus(f"{arch}-raw", [unit])) for arch in TARGETS]),
             ),
         }
         for work, jobs in races.items():
@@ -234,7 +234,7 @@ def shapes(_: int) -> None:
     table = Table("Shapes that defeat splitting", *columns)
     for name, (generate, size) in SHAPES.items():
         small, large = (generate(SCRATCH / f"{generate.__name__}-{it}", it) for it in (size // 10, size))
-        jobs = cold(ARCH, OURS, *large), Job([peer("peer-link", ARCH, PEERS, *large)]), cold(ARCH, OURS, *small)
+        jobs = cold(ARCH, OURS, *large), Peer([peer("peer-link", ARCH, PEERS, *large)]), cold(ARCH, OURS, *small)
         (mine, theirs, tenth), memory = zip(*(job.seconds_and_megabytes() for job in jobs), strict=True)
         growth = f"{mine / tenth:.1f}x", f"{memory[0] / memory[2]:.1f}x"
         speeds = duration(mine), duration(theirs), f"{theirs / mine:.2f}x"
@@ -269,7 +269,7 @@ def four_targets(runs: int) -> None:
         bundles.append(SCRATCH / f"{files[0].stem}.bundle")
         run(*bundler, *(f"--input={file}" for file in files), f"--output={bundles[-1]}")
     images, out = {arch: SCRATCH / f"{arch}.hsaco" for arch in TARGETS}, SCRATCH / "four.hipfb"
-    lld = Job([peer("peer-link", arch, images[arch], *inputs[arch]) for arch in TARGETS])
+    lld = Peer([peer("peer-link", arch, images[arch], *inputs[arch]) for arch in TARGETS])
     mine, theirs = race(min(runs, 3), cold(",".join(TARGETS), out, *bundles), lld)
     total = Comparison()
     for arch in TARGETS:

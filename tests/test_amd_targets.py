@@ -125,7 +125,7 @@ def test_every_processor(arch: str, any_target: Path, tmp_path: Path) -> None:
     if (vendors := SDK / f"rocm/amdgcn/bitcode/oclc_isa_version_{arch[3:]}.bc").exists():
         version = re.findall(r"constant i32 (\d+)", run(LLVM / "llvm-dis", vendors, "-o", "-").stdout)[0]
         assert re.search(rf"mov_b32.*{int(version):#x}\b", listing.split("<isa>:")[1])
-    if re.match(r"gfx(90a|9-4|9[45]|10-3|103|11|12(?!5))", arch):
+    if re.match(r"gfx(90a|9-4|9[45]|10-3|103|11|12(?!-?5))", arch):
         check_any_target(image, 64 if arch.startswith("gfx9") else 32)
 
 

@@ -197,7 +197,7 @@ def test_a_full_disk_is_an_error():
     [
         ("fast-math", "fdiv fast"),
         ("finite-only", "fdiv nnan ninf"),
-        ("flush-denormals", "preserve-sign"),
+        ("flush-denormals", "preservesign"),
         ("approx-sqrt", "afn float @llvm.sqrt"),
     ],
 )

@@ -37,8 +37,8 @@ pub enum Error {
         /// The feature's name.
         feature: &'static str,
     },
-    /// ELF flags name a processor outside gfx9 to gfx12.
-    #[error("the ELF flags name processor {0:#x}, which is none of the supported ones, gfx9 to gfx12")]
+    /// ELF flags name a processor outside gfx9 to gfx13.
+    #[error("the ELF flags name processor {0:#x}, which is none of the supported ones, gfx9 to gfx13")]
     UnknownMach(u32),
     /// The text is not a PTX version.
     #[error("`{0}` is not a PTX version; write one like 8.8")]

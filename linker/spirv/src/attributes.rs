@@ -16,7 +16,7 @@ use crate::value::{Quoted, Type, append, word_if};
 const AUX_FUNCTION_ATTRIBUTE: u32 = 1;
 const UNIFORM_WORK_GROUPS: &str = r#""uniform-work-group-size"="#;
 
-/// The keywords that are taken from AuxData. Others are hints that are safe to lose, and may be unknown to LLVM 22.
+/// The keywords that are taken from AuxData. Others are hints that are safe to lose, and may be unknown to LLVM.
 const KEYWORDS: [&str; 22] = [
     "alwaysinline",
     "cold",

@@ -37,7 +37,7 @@ use types::Types;
 /// A SPIR-V module as generic LLVM IR.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct GenericIr {
-    /// Textual LLVM 22 IR. For malformed input it may be ill-typed, so whoever parses it must also verify it.
+    /// Textual LLVM IR. For malformed input it may be ill-typed, so whoever parses it must also verify it.
     pub text: String,
     /// The specialization constants that decide a type or an initializer and so already have their final value, in
     /// ascending order. The others are calls to `offload.spec.constant.*`.

@@ -1,4 +1,4 @@
-//! AMD GPUs, gfx9 to gfx12.
+//! AMD GPUs, gfx9 to gfx13.
 
 mod hidden_arg;
 mod occupancy;

@@ -26,7 +26,7 @@ const DESCRIPTOR_SUFFIX: &str = ".kd";
 pub(crate) struct CodeObject<'a> {
     file: File<'a>,
     version: u32,
-    /// `None` for a processor outside gfx9 to gfx12.
+    /// `None` for a processor outside gfx9 to gfx13.
     target: Option<TargetId>,
     /// One for each metadata note. lld writes one for each object that it links.
     notes: Vec<Metadata<'a>>,
