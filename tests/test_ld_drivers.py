@@ -326,6 +326,19 @@ def test_small_code_is_asked_for(flag: str) -> None:
     assert asks(flag) and not asks(flag, "--lto-O2")
 
 
+def test_contraction() -> None:
+    def fuses(compiled_with: str, linked_with: str) -> bool:
+        source = "kernel void k(global float *p) { float product = p[0] * p[1]; *p = product + p[2]; }"
+        run(LD, opencl(source, "gfx942", f"-ffp-contract={compiled_with}"), f"-mllvm=-fp-contract={linked_with}")
+        # The product is 1 - 2^-26, which rounds to 1.
+        values = np.array([1 + 2**-13, 1 - 2**-13, -1], np.float32)
+        CodeObject("a.out").run("k", 1, 1, [values])
+        return bool(values[0] != 0)
+
+    assert fuses("off", "fast") and not fuses("fast", "off") and not fuses("off", "on")
+    assert "use off, on or fast" in run(LD, "-mllvm=-fp-contract=sometimes", status=2).stderr
+
+
 def test_the_version_names_llvm_s() -> None:
     llvm = run(LLVM / "llvm-config", "--version").stdout.strip()
     assert re.fullmatch(rf"offload-ld [\d.]+ \(LLVM {re.escape(llvm)}\)\n", run(LD, "--version").stdout)
