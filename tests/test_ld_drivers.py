@@ -354,3 +354,7 @@ def test_a_host_link_finds_a_numbered_lld() -> None:
     shell.write_bytes(Path("/bin/sh").read_bytes())
     shell.chmod(0o755)
     run(shell, "-c", "links/ld.lld -m elf_x86_64; exit $?", status=7, env={"PATH": str(fake.parent)})
+
+
+def test_the_stack_frame_s_layout() -> None:
+    assert "Size: 80" in build(LLVM, "-Rpass-analysis=stack-frame-layout").stdout

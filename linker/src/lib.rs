@@ -1,6 +1,6 @@
 //! Links inputs into a [`Program`], and resolves a Program for a target.
 //!
-//! No module is ever merged with another. A Program is its inputs' bitcode as it came; [`Program::resolve`] picks the
+//! No module is merged with another to compile it. A Program is its inputs' bitcode as it came; [`Program::resolve`] picks the
 //! modules for a target, resolves their symbols and finds what the kernels reach, which gives a [`Linked`] graph.
 //! [`Linked::extract`] then reads any closed part of that graph into a module of its own, on any thread, lifting
 //! generic code and upgrading attributes on the way.

@@ -4,7 +4,7 @@
 
 use offload_llvm::{Module, Value};
 
-use crate::Summary;
+use crate::{Summary, vendor};
 
 pub(crate) const FLAGS: &str = "llvm.module.flags";
 
@@ -41,10 +41,16 @@ mod behavior {
 
 /// Whether a module's list of this name goes along with its code.
 pub(crate) fn list_is_copied(summary: &Summary, name: &str) -> bool {
-    if summary.is_library {
+    if is_vendors(summary) {
         return name == crate::nvptx::ANNOTATIONS;
     }
     !LISTS_LEFT.iter().any(|start| name.starts_with(start))
+}
+
+/// Whether a module is a device library, or one of the files that set its control constants.
+fn is_vendors(summary: &Summary) -> bool {
+    let is_control = |name: &str| vendor::of(summary.vendor).is_control(name);
+    summary.is_library || !summary.definitions.is_empty() && summary.definitions.keys().all(|name| is_control(name))
 }
 
 struct Flag {
@@ -66,7 +72,7 @@ impl Flag {
             return summary.has_debug_info;
         }
         // A requirement is a check on other flags, and has no meaning of its own.
-        !summary.is_library
+        !is_vendors(summary)
             && self.behavior != behavior::REQUIRE
             && !FLAGS_LEFT.iter().any(|start| self.key.starts_with(start))
     }

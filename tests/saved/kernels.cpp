@@ -1,6 +1,6 @@
 // The source of the Programs in this folder. Release 0.1 (39fc657) saved each as `offload link --arch TARGET -o
-// TARGET.program`, from what clang 22 made of this file with `-O3 -fgpu-flush-denormals-to-zero`. They hold parts of
-// ROCm's device libraries, under the licence that ../probes/README.md names.
+// TARGET.program`, from what clang 22 made of this file with `-O3 -fgpu-flush-denormals-to-zero`. Those for AMD hold
+// parts of ROCm's device libraries.
 #ifdef __HIP__
 #include <hip/hip_runtime.h>
 #endif

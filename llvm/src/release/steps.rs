@@ -20,7 +20,7 @@ pub enum Step {
 }
 
 /// Each by the name that `llc -debug-pass=Arguments` gives it, and by which occurrence of the name it is.
-pub(super) const STEPS: [(&str, u32, Step); 16] = [
+pub(super) const STEPS: [(&str, u32, Step); 15] = [
     ("objc-arc-contract", 1, Step::IdleOnGpus),
     ("amdgpu-remove-incompatible-functions", 1, Step::RemoveIncompatible),
     ("slsr", 1, Step::ReduceRepeats),
@@ -36,7 +36,6 @@ pub(super) const STEPS: [(&str, u32, Step); 16] = [
     ("fentry-insert", 1, Step::IdleOnGpus),
     ("xray-instrumentation", 1, Step::IdleOnGpus),
     ("machine-sanmd", 1, Step::IdleOnGpus),
-    ("stack-frame-layout", 1, Step::IdleOnGpus),
 ];
 
 impl Step {
