@@ -53,6 +53,18 @@ kernel void scale(global float *p) {
 }
 """,
 }
+# Enough work for several units.
+MANY_KERNELS = """
+template <int N> __attribute__((global)) void mix(unsigned *p) {
+    unsigned value = *p;
+#pragma unroll
+    for (int i = 0; i < 150; i++)
+        value = value * (N + 2 * i + 3) ^ value >> (i % 13 + 1);
+    *p = value;
+}
+#define MIX(N) template __attribute__((global)) void mix<N>(unsigned *);
+MIX(1) MIX(2) MIX(3) MIX(4) MIX(5) MIX(6)
+"""
 FILES = {"-fno-gpu-rdc": ["whole.cpp"], "-fgpu-rdc": ["kernel.cpp", "root.cpp"]}
 HIP = ["-x", "hip", "-nogpuinc", f"--rocm-path={ROCM}", "-O2", "-fPIC"]
 CUDA_FLAGS = ["-x", "cuda", "-nocudainc", f"--cuda-path={CUDA}", "--offload-arch=sm_80", "-O2", "-fPIC"]
@@ -279,6 +291,21 @@ def test_counters_count_as_they_do_with_lld(clang: Clang, form: str, flags: str)
         check_profile_sections(image, stock)
 
 
+@pytest.mark.parametrize("selection", [[], ["--kernel=scale"]], ids=["all", "one"])
+def test_kernels_in_different_units_share_a_function_s_counters(clang: Clang, selection: list[str]) -> None:
+    second = "KERNEL void again(float *p) { *p = root(*p); }"
+    Path("many.cpp").write_text(f'#include "whole.cpp"\n{second}\n{MANY_KERNELS}')
+    Path("runtime.cpp").write_text(PROFILE_RUNTIME)
+    flags = [*HIP, "--offload-arch=gfx942", "-fgpu-rdc"]
+    objects = clang.objects(["many.cpp"], *flags, "-fprofile-instr-generate", "-fcoverage-mapping")
+    image = link(Path("many.hsaco"), *objects, *clang.objects(["runtime.cpp"], *flags), *selection)
+    code = CodeObject(image)
+    for kernel in ["scale", "again"]:
+        code.run(kernel, 1, 1, [np.array([8], np.float32)])
+    assert code.variable("__profc_root", np.uint64).tolist() == [2]
+    assert sections(image)["__llvm_covmap"] and "__profd_root" in exports(image)
+
+
 def check_profile_sections(image: Path, stock: Path) -> None:
     def sizes(path: Path) -> dict[str, int]:
         return {name: len(data) for name, data in sections(path).items() if name.startswith("__llvm_")}
@@ -309,27 +336,38 @@ SANITIZER_SERVICE = 4
 
 
 @pytest.fixture
-def shadow(monkeypatch: pytest.MonkeyPatch) -> bytearray:
-    """The sanitizer's byte for each eight of memory. All the emulator's regions, which are 64 GiB apart, share it."""
-    data, region = bytearray(4096), Memory.region
+def shadows(monkeypatch: pytest.MonkeyPatch) -> dict[str, bytearray]:
+    """The sanitizer's byte for each eight of memory, by the name of the emulator's region."""
+    by_name: dict[str, bytearray] = {}
+    region = Memory.region
 
     def region_or_shadow(memory: Memory, address: int) -> Region:
+        # Regions start 64 GiB apart, so their shadows start 8 GiB apart, and fall into the gaps.
         offset = (address - SHADOW_OFFSET) % (1 << 33)
-        return Region(address - offset, memoryview(data), "shadow") if offset < len(data) else region(memory, address)
+        if offset >= 1 << 24:
+            return region(memory, address)
+        _, data, name = region(memory, (address - SHADOW_OFFSET) << 3)
+        if name not in by_name:
+            by_name[name] = bytearray(len(data) // 8 + 8)
+        return Region(address - offset, memoryview(by_name[name]), f"the shadow of {name}")
 
     monkeypatch.setattr(Memory, "region", region_or_shadow)
-    return data
+    return by_name
+
+
+def sanitizing() -> list[str]:
+    """Clang cannot link ROCm 6.3's asanrtl.bc, so this fills a folder in which newer libraries take its place."""
+    needs(SDK / "ockl20/asanrtl.bc")
+    Path("libraries").mkdir()
+    for name, path in {path.name: path for path in [*ROCM.glob("amdgcn/bitcode/*"), *SDK.glob("ockl20/*")]}.items():
+        Path("libraries", name).symlink_to(path)
+    target = ["--offload-arch=gfx942:xnack+", "--rocm-device-lib-path=libraries"]
+    return [*HIP, *target, "-Xarch_device", "-fsanitize=address"]
 
 
 @pytest.mark.parametrize("rdc", FILES)
-def test_the_address_sanitizer(clang: Clang, rdc: str, shadow: bytearray) -> None:
-    # Clang cannot link ROCm 6.3's asanrtl.bc itself, so the newer libraries take the place of those.
-    Path("libraries").mkdir()
-    needs(SDK / "ockl20/asanrtl.bc")
-    for name, path in {path.name: path for path in [*ROCM.glob("amdgcn/bitcode/*"), *SDK.glob("ockl20/*")]}.items():
-        Path("libraries", name).symlink_to(path)
-    flags = [*HIP, "--offload-arch=gfx942:xnack+", rdc, "--rocm-device-lib-path=libraries"]
-    flags += ["-Xarch_device", "-fsanitize=address"]
+def test_the_address_sanitizer(clang: Clang, rdc: str, shadows: dict[str, bytearray]) -> None:
+    flags = [*sanitizing(), rdc]
     clang.stock(*flags, "-shared", "-no-hip-rt", *FILES[rdc], "-o", "stock.so")
     clang.with_offload(*flags, "-shared", "-no-hip-rt", *FILES[rdc], "-o", "driver.so")
     stock, images = code_object_in(Path("stock.so")), [ours(code_object_in(Path("driver.so")))]
@@ -339,13 +377,37 @@ def test_the_address_sanitizer(clang: Clang, rdc: str, shadow: bytearray) -> Non
     for image in [stock, *images]:
         assert metadata(image).keys() == metadata(stock).keys()
         code = CodeObject(image)
-        shadow[:] = bytes(len(shadow))
+        shadows.clear()
         code.run("amdgcn.device.init", 1, 1, [])
         check_scale(code)
         # Only the first four of the buffer's five floats may be touched.
-        shadow[2] = 0xFA
+        shadows["argument 0"][2] = 0xFA
         with pytest.raises(Unsupported, match=f"hostcall service {SANITIZER_SERVICE}"):
             check_scale(code)
+
+
+# Only the calls that the back end adds for its LDS make `reverse` need the heap.
+WITH_LDS = """#include "common.h"
+DEVICE __attribute__((no_sanitize("address"), noinline)) void put(int *p, int value) { *p = value; }
+KERNEL void reverse(int *p, int last) {
+    __attribute__((shared)) int lanes[8];
+    lanes[LANE] = LANE;
+    __builtin_amdgcn_s_barrier();
+    put(p + LANE, lanes[last - LANE]);
+}
+"""
+
+
+@pytest.mark.parametrize("selection", [[], ["--kernel=reverse"]], ids=["all", "one"])
+def test_sanitized_lds_lives_on_the_heap(selection: list[str], shadows: dict[str, bytearray]) -> None:
+    Path("lds.cpp").write_text(WITH_LDS + MANY_KERNELS)
+    objects = Clang(23, LLVM).objects(["lds.cpp"], *sanitizing(), "-fgpu-rdc")
+    code = CodeObject(link(Path("lds.hsaco"), *objects, "--rocm-path=libraries", *selection))
+    out = np.zeros(8, np.int32)
+    code.run("reverse", 1, 8, [out, np.int32(7)])
+    assert list(out) == [7, 6, 5, 4, 3, 2, 1, 0]
+    with pytest.raises(Unsupported, match=f"hostcall service {SANITIZER_SERVICE}"):
+        code.run("reverse", 1, 8, [out, np.int32(8)])
 
 
 @pytest.mark.parametrize("flags", [[], ["-g"], [FLUSH], ["-g", FLUSH]], ids=["plain", "debug", "flush", "both"])

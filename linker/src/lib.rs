@@ -33,6 +33,7 @@ mod program;
 mod reach;
 mod resolve;
 mod roots;
+mod sanitizer;
 mod saved;
 mod sections;
 mod source;

@@ -101,6 +101,7 @@ pub(crate) fn reach(
         let binds_global = options.bindings.iter().any(|it| matches!(it, crate::Binding::Global { .. }));
         linked.is_complete = binds_global
             || !linked.objects.is_empty()
+            || linked.modules.iter().any(|source| crate::sanitizer::has_runtime(source))
             || linked.modules.iter().any(|source| has_contents_for_any_image(source))
             || reach.symbols.iter().any(|symbol| may_share(symbol, &reach.symbols));
     }
@@ -119,6 +120,7 @@ pub(crate) fn reach(
     let kept = linked.kept.iter().copied().chain(named);
     linked.kept = kept.filter(|&id| !linked.symbols[id].is(GlobalKind::Kernel) && seen.insert(id)).collect();
     pins::pin(&mut linked, options);
+    crate::sanitizer::pin_shared_memory(&mut linked);
     Ok(linked)
 }
 

@@ -5,6 +5,7 @@ mod division;
 mod hidden_args;
 mod instructions;
 mod questions;
+mod sanitizer;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -75,6 +76,7 @@ impl Backend for Amdgpu {
     ) -> Result<(), Failure> {
         let (settings, machine) = (&compiler.linked.settings, compiler.linked.settings.machine(workspace));
         instructions::check(module, machine, settings.target)?;
+        sanitizer::move_lds_to_heap(module, machine)?;
         trap_where_kernels_cannot_run(module);
         unit.takes_addresses = !indirect_targets(module).is_empty() || module.variables().any(has_identity);
         unit.has_kept = module.variable("llvm.compiler.used").is_some();

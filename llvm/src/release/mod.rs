@@ -4,8 +4,9 @@
 //! linked in. `docs/architecture.md` says how to move to the next release.
 
 pub mod attributes;
-mod registers;
 pub mod bitcode;
+mod registers;
+pub mod sanitizer;
 
 /// The version of the LLVM that is linked in.
 pub const VERSION: &str = env!("OFFLOAD_LLVM_VERSION");
