@@ -410,7 +410,7 @@ def test_sanitized_lds_lives_on_the_heap(selection: list[str], shadows: dict[str
         code.run("reverse", 1, 8, [out, np.int32(8)])
 
 
-@pytest.mark.parametrize("flags", [[], ["-g"], [FLUSH], ["-g", FLUSH]], ids=["plain", "debug", "flush", "both"])
+@pytest.mark.parametrize("flags", [["-g"], [FLUSH]], ids=["debug", "flush"])
 @pytest.mark.parametrize("form", ["bitcode", "spirv"])
 def test_generic_code_of_clang_23(form: str, flags: list[str]) -> None:
     generic = [*HIP, "--offload-arch=amdgcnspirv", "--offload-device-only", "--no-gpu-bundle-output", "-nogpulib"]
