@@ -21,6 +21,7 @@ pub(crate) fn of_unit(
     match depth {
         Depth::Finish | Depth::Relink => Depth::Relink,
         Depth::Optimize | Depth::Full | Depth::Bound => Depth::Full,
+        Depth::OpenMp => Depth::OpenMp,
     }
 }
 
@@ -31,6 +32,9 @@ pub(crate) fn of_code(
     closure: &[SymbolId],
     is_root: impl Fn(SymbolId) -> bool,
 ) -> Depth {
+    if linked.settings.level > 0 && closure.iter().any(|&id| linked.is_openmp_runtime(id)) {
+        return Depth::OpenMp;
+    }
     let symbols = &linked.symbols;
     let is_users =
         |id: SymbolId| !symbols[id].source.summary.is_library && symbols[id].definition == Definition::Module;

@@ -20,6 +20,7 @@ mod image;
 mod job;
 mod math_calls;
 mod nvptx;
+mod openmp;
 mod pipeline;
 mod remarks;
 mod select;

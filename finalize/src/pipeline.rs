@@ -42,6 +42,8 @@ pub(crate) enum Depth {
     Full,
     /// The caller has bound values. A block size shows only in inlined library code, which must be there from the start.
     Bound,
+    /// It has OpenMP's device runtime in it.
+    OpenMp,
 }
 
 /// A vendor's own passes.
@@ -80,6 +82,13 @@ pub(crate) fn optimize(
                     Depth::Optimize => optimizer.fit_to_target(function)?,
                     _ => optimizer.relink(function)?,
                 }
+            }
+            machine.optimize(module, vendor.last)?;
+        }
+        (_, Depth::OpenMp) => {
+            crate::openmp::fit_runtime(module, machine)?;
+            for function in module.definitions() {
+                optimizer.relink(function)?;
             }
             machine.optimize(module, vendor.last)?;
         }

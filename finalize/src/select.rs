@@ -30,6 +30,8 @@ pub(crate) struct Selection {
     pub detached: Vec<Export>,
     pub structors: Vec<Structor>,
     pub kept: Vec<SymbolId>,
+    /// By variable: the OpenMP kernel of which it is the environment, and in whose unit it is defined.
+    pub environments: FxHashMap<SymbolId, SymbolId>,
     /// By symbol.
     pub sharing: Vec<Sharing>,
     /// The names by which units refer to what they do not copy. They are unique.
@@ -54,10 +56,12 @@ impl Selection {
         // No kernel can tell copies of a variable apart if nothing refers to it, as with HIP's id of each file.
         let used: FxHashSet<_> = linked.symbols.iter().flat_map(|symbol| &symbol.edges).map(|edge| edge.to).collect();
         let is_opaque = !linked.objects.is_empty() || linked.assembly.defines;
+        let of_runtime = linked.openmp_runtime_variables();
         let is_state = |id: &SymbolId| {
             sharing[*id] == Sharing::Single { constant: false }
                 && linked.symbols[*id].is(GlobalKind::Variable)
                 && (is_opaque || used.contains(id))
+                && !of_runtime.contains(id)
         };
         let mut this = Self {
             state: (0..sharing.len()).filter(is_state).collect(),
@@ -66,6 +70,7 @@ impl Selection {
             detached: detached.into_iter().map(|symbol| Export { name: names[&symbol].clone(), symbol }).collect(),
             structors: linked.structors.clone(),
             kept: linked.kept.clone(),
+            environments: offload_linker::kernel_environments(&kernels, &exports),
             sharing: Vec::new(),
             kernels,
             exports,
@@ -73,9 +78,10 @@ impl Selection {
             owners,
         };
         let mut identities = constants_with_identity(linked);
+        identities.retain(|id| !of_runtime.contains(id));
         // What an object or assembly shares with whom cannot be seen, so all kernels come with it.
         if !job.options.kernels.is_empty() && linked.is_complete && !is_opaque {
-            let held = this.narrow(linked, job, &identities);
+            let held = this.narrow(linked, job, &identities, &of_runtime);
             identities.retain(|&id| held[id]);
         }
         this.shares_addresses = !identities.is_empty() || linked.assembly.defines;
@@ -134,8 +140,14 @@ impl Selection {
     }
 
     /// Keeps the requested kernels, and whatever shares mutable variables or addresses with them. Returns, by symbol,
-    /// whether the image holds it.
-    fn narrow(&mut self, linked: &Linked, job: &Job, identities: &[SymbolId]) -> Vec<bool> {
+    /// whether the image holds it. It also keeps the exports of OpenMP's runtime, which the host sets in each image.
+    fn narrow(
+        &mut self,
+        linked: &Linked,
+        job: &Job,
+        identities: &[SymbolId],
+        of_runtime: &FxHashSet<SymbolId>,
+    ) -> Vec<bool> {
         let (symbols, users) = (&linked.symbols, linked.users());
         // A pointer to a function can travel through memory from one kernel to another.
         let mut pointer_handlers: Vec<_> =
@@ -150,6 +162,7 @@ impl Selection {
         // Forwards from the roots to what they use; backwards from state to all that uses it, which becomes a root.
         let (mut held, mut tied) = (vec![false; symbols.len()], vec![false; symbols.len()]);
         let mut forwards: Vec<_> = requested.map(|kernel| kernel.symbol).chain(plain_data.copied()).collect();
+        forwards.extend(self.exports.iter().map(|export| export.symbol).filter(|id| of_runtime.contains(id)));
         let mut backwards = Vec::new();
         while let Some(id) = forwards.pop() {
             if std::mem::replace(&mut held[id], true) {

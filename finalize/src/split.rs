@@ -4,7 +4,7 @@
 //! in the kernel's module. So a unit is a group of kernels with private copies of everything they call. What must
 //! exist once goes into the *common* unit: variables, constructors, exported functions, and every function whose
 //! address is taken (but see `tables`), together with the kernels that take or call such an address. So does what the
-//! linker has pinned, with all that reach it.
+//! linker has pinned, with all that reach it. Only the environment of an OpenMP kernel goes with its kernel instead.
 //!
 //! Units should be small, to spread over cores and to be reused from the cache, but each pays for its set-up and for
 //! its copies of functions that are not inlined. Their boundaries follow from hashes of the kernels' names: never from
@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use offload_linker::{Binding, Body, Definition, Export, GlobalKind, Item, Linked, Options, Plan, SymbolId, Use};
 use offload_llvm::Visibility;
+use offload_llvm::release::openmp::{CALLED_BY_OPTIMIZER, is_region};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -36,6 +37,8 @@ const KERNEL_OVERHEAD: u64 = 40;
 const CALLEES_PER_WORK: u64 = 24;
 /// LLVM does not inline a function past about this size into more than one caller.
 const MAX_INLINED: u64 = 2000;
+/// No more than about this is left of a function of OpenMP's runtime once it is fitted to a kernel.
+const MAX_OF_OPENMP_RUNTIME: u64 = 100;
 
 pub(crate) struct Unit {
     pub plan: Plan,
@@ -125,7 +128,9 @@ fn group<'p>(linked: &Linked, kernels: Vec<&'p Profile<'p>>) -> Vec<Vec<&'p Prof
         if position == runs.len() {
             // A longer pipeline costs more to set up, and goes over each copy of a shared function.
             let factor = if kernel.depth == Depth::Finish { 1 } else { 2 };
-            runs.push((limit.clamp(LEAST_WORK, MOST_WORK) * factor, Vec::new()));
+            // OpenMP's optimiser is both quicker and better on each kernel alone.
+            let limit = if kernel.depth == Depth::OpenMp { 0 } else { limit.clamp(LEAST_WORK, MOST_WORK) * factor };
+            runs.push((limit, Vec::new()));
         }
         runs[position].1.push(kernel);
     }
@@ -170,6 +175,9 @@ fn inlined_sizes(linked: &Linked) -> Vec<u64> {
                 .filter(|edge| is_inlined(linked, &sizes, edge.to))
                 .map(|edge| sizes[edge.to] * u64::from(edge.count));
             sizes[id] = u64::from(symbols[id].instructions) / shrinks + inlined.sum::<u64>();
+            if linked.is_openmp_runtime(id) {
+                sizes[id] = sizes[id].min(MAX_OF_OPENMP_RUNTIME);
+            }
         } else if !std::mem::replace(&mut seen[id], true) {
             stack.push((id, true));
             stack.extend(calls.map(|edge| (edge.to, false)));
@@ -179,7 +187,9 @@ fn inlined_sizes(linked: &Linked) -> Vec<u64> {
 }
 
 fn is_inlined(linked: &Linked, sizes: &[u64], id: SymbolId) -> bool {
-    !linked.symbols[id].info().noinline && sizes[id] <= MAX_INLINED
+    let info = linked.symbols[id].info();
+    let is_small = !info.noinline && sizes[id] <= MAX_INLINED;
+    is_small || linked.is_openmp_runtime(id) || linked.symbols[id].is(GlobalKind::Function) && is_region(&info.name)
 }
 
 impl Splitter<'_> {
@@ -238,8 +248,14 @@ impl Splitter<'_> {
         let mut plan = Plan::default();
         let mut named: Vec<_> = kernels.iter().map(|it| it.kernel).collect();
         let own: FxHashSet<_> = named.iter().map(|kernel| kernel.symbol).collect();
+        let is_home_of = |id: SymbolId| match selection.environments.get(&id) {
+            Some(kernel) => own.contains(kernel),
+            None => imported.is_some(),
+        };
+        if imported.is_some() || !selection.environments.is_empty() {
+            named.extend(selection.exports.iter().filter(|export| is_home_of(export.symbol)));
+        }
         if imported.is_some() {
-            named.extend(&selection.exports);
             (plan.structors, plan.kept) = (selection.structors.clone(), selection.kept.clone());
             let has_extras = |it: &offload_linker::Summary| {
                 it.has_assembly || it.has_printf_formats || it.has_debug_info && self.options.kernels.is_empty()
@@ -270,7 +286,7 @@ impl Splitter<'_> {
             Sharing::Single { .. } if matches!(symbols[id].info().kind, GlobalKind::Kernel | GlobalKind::Function) => {
                 own.contains(&id)
             }
-            Sharing::Single { .. } => imported.is_some(),
+            Sharing::Single { .. } => is_home_of(id),
             Sharing::Outside => false,
         };
         let wanted_elsewhere = imported.unwrap_or_default().iter().copied().filter(|&id| is_defined(id));
@@ -279,6 +295,7 @@ impl Splitter<'_> {
         let closure = self.closure(roots, |id| is_defined(id) || self.is_followed(id));
         let (listed, wanted_elsewhere): (FxHashSet<_>, FxHashSet<_>) =
             (named.iter().map(|it| it.symbol).collect(), wanted_elsewhere.collect());
+        let depth = depth::of_unit(self.linked, self.options, &closure, |id| own.contains(&id));
         for &id in closure.iter().filter(|id| !listed.contains(id)) {
             let (symbol, name) = (&symbols[id], selection.names.get(&id).cloned());
             let seen_as = Some(if self.exported.contains(&id) { Visibility::Protected } else { Visibility::Hidden });
@@ -302,14 +319,18 @@ impl Splitter<'_> {
                     if constant && is_worth_knowing(self.linked, id) { Body::Known } else { Body::Absent },
                     seen_as,
                 ),
-                _ => item(id, self.copy_name(id), Body::Defined, None),
+                _ => {
+                    let name = self.copy_name(id);
+                    // Nothing may call it yet, and a local function would be deleted before OpenMP's optimiser runs.
+                    let is_awaited = depth == Depth::OpenMp && CALLED_BY_OPTIMIZER.contains(&&*name);
+                    item(id, name, Body::Defined, is_awaited.then_some(Visibility::Hidden))
+                }
             });
         }
         let functions = closure
             .iter()
             .filter(|&&id| symbols[id].is(GlobalKind::Function) && !is_inlined(self.linked, &self.sizes, id));
         let work = kernels.iter().map(|it| it.work).sum::<u64>() + functions.map(|&id| self.sizes[id]).sum::<u64>();
-        let depth = depth::of_unit(self.linked, self.options, &closure, |id| own.contains(&id));
         Unit { plan, roots: kernels.len(), is_detached, depth, work }
     }
 

@@ -143,7 +143,7 @@ impl Scanner<'_> {
         self.facts.instructions += weight(instruction);
         let call = instruction.as_call();
         if let Some(call) = call {
-            self.facts.calls_indirectly |= call.is_indirect();
+            self.facts.calls_indirectly |= call.is_indirect() && !crate::openmp::calls_region(call);
             self.assembly(call.target());
         }
         if let Some(operation) = math::Operation::of(&self.source.summary, instruction) {
@@ -154,6 +154,7 @@ impl Scanner<'_> {
         for (position, operand) in operands.enumerate().filter(|(_, operand)| operand.is_constant()) {
             let how = || match Some(position) == callee {
                 true if operand.as_global().is_some() => Use::Call,
+                false if crate::openmp::passes_region(instruction, operand) => Use::Call,
                 false if only_reads(instruction, operand, 0) => Use::Read,
                 _ => Use::Address,
             };

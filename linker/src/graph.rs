@@ -125,7 +125,7 @@ pub(crate) enum Via {
     Global(u32),
     /// It has intrinsics that this one of its [`Facts::math_calls`] stands in for.
     Math(u32),
-    /// Assembly, a section's bound, or a call that code generation makes.
+    /// Assembly, a section's bound, or a call that optimisation or code generation makes.
     Other,
 }
 

@@ -21,7 +21,7 @@ const FLAGS_LEFT: [&str; 11] = [
     "UnifiedLTO",
     "EnableSplitLTOUnit",
     "CG Profile",
-    // These turn on passes that take their module for the whole program.
+    // These turn on passes that take their module for the whole program. A unit that is fit for OpenMP's gets them anew.
     "Virtual Function Elim",
     "openmp",
 ];

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use offload_llvm::Linkage;
+use offload_llvm::release::openmp;
 use offload_targets::{Vendor, demangle};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -108,6 +109,12 @@ impl<'a> Reach<'a> {
                 None => self.find_in_libraries(&call.name)?,
             };
             edges.extend(found.map(|to| Edge { to, how: Use::Call, count: call.count, via: Via::Math(position) }));
+        }
+        if *self.symbols[id].info().name == *openmp::KERNEL_START {
+            for name in openmp::CALLED_BY_OPTIMIZER {
+                let found = self.find(name, None, false)?;
+                edges.extend(found.map(|to| Edge { to, how: Use::Call, count: 0, via: Via::Other }));
+            }
         }
         Ok(edges)
     }

@@ -5,6 +5,7 @@
 
 pub mod attributes;
 pub mod bitcode;
+pub mod openmp;
 mod registers;
 pub mod sanitizer;
 

@@ -1,0 +1,144 @@
+//! Fits OpenMP's device runtime to the kernels of a unit.
+//!
+//! The runtime can do all that OpenMP allows, and keeps its state in shared memory. LLVM's `openmp-opt` finds out what
+//! a kernel needs of it, and folds the rest away. That pass takes its module for the whole program, which holds for a
+//! unit: the state is each block's own, and a unit has copies of all the code that its kernels can run. It also
+//! rewrites each kernel's environment, so `split` puts that variable in the kernel's unit.
+//!
+//! The pass's time grows faster than its module, and kernels that share a module blur what it learns of the state. So
+//! a kernel has a unit to itself where that costs few copies, and cheap passes first cut the runtime down for it.
+
+use offload_llvm::release::openmp::{
+    self, ALLOCATE_SHARED, CALL_GRAPH_PASS, CALLED_BY_OPTIMIZER, FLAGS, KERNEL_START, PASS, RPC_CLIENT,
+};
+use offload_llvm::{Call, Error, Function, Linkage, Machine, Module, Variable, Visibility};
+
+const COMBINE: &str = "instcombine<no-verify-fixpoint>";
+/// Most of the runtime is assertions that are turned off, and calls of regions with each number of arguments.
+const PRUNE: &str = "ipsccp,function(simplifycfg),globaldce";
+
+/// Runs the passes that work across functions.
+pub(crate) fn fit_runtime(module: &Module, machine: &Machine) -> Result<(), Error> {
+    keep_reductions_rolled(module);
+    let Some(environments) = environments(module) else {
+        hide_awaited_functions(module);
+        return inline_as_lld_does(module, machine);
+    };
+    for flag in FLAGS {
+        module.add_flag(flag, module.context().int_type(32).int(1));
+    }
+    // The pass deletes this variable if the module does not use it, but another unit may.
+    let client = module.variable(RPC_CLIENT);
+    if let Some(client) = client {
+        client.set_name("offload.rpc_client");
+    }
+
+    if environments.iter().all(|&environment| openmp::is_settled(environment)) && !shares_locals(module) {
+        hide_awaited_functions(module);
+        machine.optimize(module, PRUNE)?;
+        // The runtime's barriers cannot be inlined until the pass has run, which understands them best as calls.
+        inline_and_simplify(module, machine)?;
+        machine.optimize(module, PASS)?;
+        inline_and_simplify(module, machine)?;
+    } else {
+        choose_modes(module, machine, &environments)?;
+        drop_calls_of_unknown_regions(module);
+        inline_as_lld_does(module, machine)?;
+        machine.optimize(module, PASS)?;
+    }
+    let tidy = "elim-avail-extern,globalopt,globaldce,cgscc(function-attrs,argpromotion),deadargelim";
+    let simplify = format!("function(infer-address-spaces,{COMBINE},jump-threading,sroa)");
+    machine.optimize(module, &[tidy, &simplify, CALL_GRAPH_PASS].join(","))?;
+
+    if let Some(client) = client {
+        client.set_name(RPC_CLIENT);
+    }
+    Ok(())
+}
+
+/// A region is inlined too, once the runtime's call of it has become direct.
+fn inline_and_simplify(module: &Module, machine: &Machine) -> Result<(), Error> {
+    let inline = format!("cgscc(devirt<4>(inline,function(sroa,early-cse,{COMBINE},simplifycfg)))");
+    machine.optimize(module, &format!("expand-variadics,require<profile-summary>,{inline},globaldce"))
+}
+
+/// Where much of the runtime stays, this leaves less of it than [`inline_and_simplify`].
+fn inline_as_lld_does(module: &Module, machine: &Machine) -> Result<(), Error> {
+    let passes = [
+        "globaldce,function(callsite-splitting),cgscc(function-attrs,argpromotion,function(sroa))",
+        "ipsccp,called-value-propagation,rpo-function-attrs,globalopt,function(mem2reg),deadargelim",
+        &format!("function({COMBINE}),expand-variadics"),
+        "require<profile-summary>,cgscc(inline<only-mandatory>,inline),globalopt",
+    ];
+    machine.optimize(module, &passes.join(","))
+}
+
+/// Lets the pass change how kernels start their threads, which it can do only while they call the runtime by name.
+fn choose_modes(module: &Module, machine: &Machine, environments: &[Variable]) -> Result<(), Error> {
+    // Nothing that the pass may yet change must be folded into the code.
+    let constant: Vec<_> = environments.iter().filter(|environment| environment.is_read_only()).collect();
+    for environment in &constant {
+        environment.set_read_only(false);
+    }
+    machine.optimize(module, PRUNE)?;
+    for environment in &constant {
+        environment.set_read_only(true);
+    }
+    hide_awaited_functions(module);
+    machine.optimize(module, PASS)
+}
+
+/// If a kernel has inline assembly or calls through a pointer, the pass fears regions that it has not seen, and has the
+/// waiting threads call those through a pointer, which costs a dynamic stack. There are none if no function can be one.
+fn drop_calls_of_unknown_regions(module: &Module) {
+    let is_open_to_others =
+        |function: Function| openmp::is_runtime_function(&function.name()) && function.linkage() != Linkage::Internal;
+    if module.definitions().any(is_open_to_others) {
+        return;
+    }
+    let calls = module.definitions().flat_map(Function::calls);
+    for call in calls.filter(|call| openmp::is_next_region(call.target())).collect::<Vec<_>>() {
+        let may_be_callee = |function: Function| {
+            function.value_type() == call.function_type() && function.users().count() > function.call_sites().len()
+        };
+        if !call.is_used() && !module.functions().any(may_be_callee) {
+            call.erase();
+        }
+    }
+}
+
+/// Their loops go over a few results for each thread, once in a launch.
+fn keep_reductions_rolled(module: &Module) {
+    let (context, kind) = (module.context(), module.context().metadata_kind("llvm.loop"));
+    for function in module.definitions().filter(|function| openmp::is_reduction(&function.name())) {
+        for branch in function.instructions().filter(|instruction| instruction.metadata(kind).is_some()) {
+            branch.add_loop_property(context, "llvm.loop.unroll.runtime.disable");
+        }
+    }
+}
+
+/// `split` has made these visible, so that no pass deletes them or fits them to their present callers.
+fn hide_awaited_functions(module: &Module) {
+    for function in CALLED_BY_OPTIMIZER.iter().filter_map(|name| module.function(name)) {
+        if function.is_hidden() && !function.is_declaration() {
+            function.set_linkage(Linkage::Internal, Visibility::Default);
+        }
+    }
+}
+
+/// Whether the program puts local variables on the runtime's heap, in case other threads read them.
+fn shares_locals(module: &Module) -> bool {
+    let is_in_program = |call: Call| !openmp::is_runtime_function(&call.function().name());
+    module.function(ALLOCATE_SHARED).is_some_and(|allocate| allocate.call_sites().into_iter().any(is_in_program))
+}
+
+/// What the kernels start the runtime with. `None` if one of them is not an environment that the module defines,
+/// which would crash the pass.
+fn environments(module: &Module) -> Option<Vec<Variable>> {
+    let environment = |call: Call| {
+        let variable = call.arguments().next()?.strip_casts().as_variable()?;
+        openmp::is_environment(variable).then_some(variable)
+    };
+    let starts = module.function(KERNEL_START).map(|start| start.call_sites()).unwrap_or_default();
+    starts.into_iter().map(environment).collect()
+}

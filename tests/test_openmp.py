@@ -1,0 +1,198 @@
+"""Links OpenMP's target regions with the device runtime, runs them, and holds them to stock LLVM's."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+from ptx_run import PtxModule
+from run_kernel import CodeObject
+from support import CUDA, LLVM, LLVM_22, SDK, TESTS, BUILD, check_load, link, needs, offload, run
+
+SOURCES = [TESTS / "openmp/regions.c", TESTS / "openmp/callees.c"]
+CLANGS = {22: LLVM_22 / "clang", 23: LLVM / "clang"}
+ARCHES = ["gfx942", "sm_90"]
+# The bits of a kernel's mode.
+GENERIC, SPMD = 1, 2
+THREADS, COUNT = 128, 24
+
+
+def runtime(arch: str) -> Path:
+    triple = "nvptx64-nvidia-cuda" if arch.startswith("sm_") else "amdgcn-amd-amdhsa"
+    return needs(SDK / "openmp" / triple / "libompdevice.a")
+
+
+def image_in(folder: Path, arch: str, stem: str = "image") -> Path:
+    return folder / (stem + (".ptx" if arch.startswith("sm_") else ".hsaco"))
+
+
+def device_flags(arch: str) -> list[str]:
+    return ["-fopenmp", f"--offload-arch={arch}", f"--cuda-path={CUDA}", "-nogpulib", "-foffload-lto", "-w"]
+
+
+def bitcode(folder: Path, source: Path, arch: str, *flags: str, clang: int = 22) -> Path:
+    out = folder / f"{source.stem}.bc"
+    run(CLANGS[clang], *device_flags(arch), "-O3", *flags, "--offload-device-only", "-emit-llvm", "-c", source, "-o", out)
+    return out
+
+
+def stock_link(out: Path, arch: str, *inputs: Path) -> list[object]:
+    """The command with which LLVM 23 links these."""
+    if arch.startswith("sm_"):
+        target = [f"--cuda-path={CUDA}", "-arch", arch, "--feature", "+ptx88"]
+        return [LLVM / "clang-nvlink-wrapper", *target, "-O3", "--lto-emit-asm", "-o", out, *inputs]
+    target = ["-m", "elf64_amdgpu", f"-plugin-opt=mcpu={arch}"]
+    return [LLVM / "ld.lld", *target, "--no-undefined", "-shared", "-plugin-opt=O3", "--lto-CGO3", "-o", out, *inputs]
+
+
+def resources(image: Path, arch: str) -> dict[str, Any]:
+    """What `offload inspect` says of each kernel, by the function that has the region."""
+    if image.suffix == ".ptx":
+        run(CUDA / "bin/ptxas", "-arch", arch, image, "-o", image.with_suffix(".cubin"))
+        image = image.with_suffix(".cubin")
+    (report,) = json.loads(offload("inspect", "--json", image).stdout)["images"]
+    return {function_of(kernel["name"]): kernel for kernel in report["kernels"]}
+
+
+def function_of(kernel: str) -> str:
+    return re.sub(r"^__omp_offloading_[0-9a-f]+_[0-9a-f]+_|_l\d+$", "", kernel)
+
+
+def kernel_in(module: Path, function: str) -> str:
+    symbols = run(LLVM / "llvm-nm", "--just-symbol-name", module).stdout.split()
+    (name,) = (symbol for symbol in symbols if function_of(symbol) == function)
+    return name
+
+
+class Host:
+    """Launches kernels as the host's plug-in does."""
+
+    def __init__(self, image: Path, clang: int = 22) -> None:
+        self.code = PtxModule(image) if image.suffix == ".ptx" else CodeObject(image)
+        self.kernels = {function_of(name): name for name in self.code.kernels}
+        self.clang = clang
+        self.launch_environment = np.zeros(2, np.uint64)
+
+    def mode(self, function: str) -> int:
+        return int(self.code.variable(f"{self.kernels[function]}_kernel_environment", np.uint8)[2])
+
+    def launch(self, function: str, teams: int, count: int, *arrays: Any) -> None:
+        arguments = [np.int64(count), *arrays]
+        arguments.insert(0 if self.clang == 22 else len(arguments), self.launch_environment)
+        self.code.run(self.kernels[function], teams, THREADS, arguments)
+
+    def result(self, function: str, teams: int = 2) -> Any:
+        values = np.arange(2 * COUNT, dtype=np.float32)
+        self.launch(function, teams, COUNT, values)
+        return values[:COUNT].tolist()
+
+    def check(self, function: str) -> None:
+        first, second = np.arange(2 * COUNT, dtype=np.float32).reshape(2, COUNT)
+        match function:
+            case "spmd":
+                assert self.result(function) == (first + 3 * second).tolist()
+            case "guarded":
+                assert self.result(function) == (first * np.repeat(second[: COUNT // 8], 8)).tolist()
+            case "generic":
+                assert self.result(function) == (2 * first + first % 8).tolist()
+            case "nested" | "across":
+                assert self.result(function) == (2 * first).tolist()
+            case "serial":
+                assert [self.result(function, teams=1)[-1] for _ in range(2)] == [1, 2]
+            case "team_sum":
+                assert self.result(function, teams=1)[0] == first.sum()
+            case "total":
+                self.launch("point_to_buffer", 1, 1, self.launch_environment)
+                total, values = np.zeros(1, np.float32), np.arange(300, dtype=np.float32)
+                self.launch(function, 2, len(values), total, values)
+                assert total[0] == values.sum()
+            case _:
+                assert function == "point_to_buffer"
+
+    def check_all(self) -> None:
+        assert len(self.kernels) == (9 if self.clang == 22 else 7)
+        for function in self.kernels:
+            self.check(function)
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory: pytest.TempPathFactory) -> Any:
+    @functools.cache
+    def compile_for(arch: str, clang: int = 22, *flags: str) -> list[Path]:
+        folder = tmp_path_factory.mktemp("openmp")
+        return [*(bitcode(folder, source, arch, *flags, clang=clang) for source in SOURCES), runtime(arch)]
+
+    return compile_for
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_kernels_run_and_need_no_more_than_stock_llvms(tmp_path: Path, inputs: Any, arch: str) -> None:
+    ours, stock = link(image_in(tmp_path, arch), *inputs(arch)), image_in(tmp_path, arch, "stock")
+    run(*stock_link(stock, arch, *inputs(arch)))
+    host, stock_host = Host(ours), Host(stock)
+    host.check_all()
+    stock_host.check_all()
+    modes = [host.mode(function) for function in ("spmd", "guarded", "across", "generic")]
+    assert modes == [SPMD, GENERIC | SPMD, GENERIC | SPMD, GENERIC]
+
+    limits = resources(stock, arch)
+    for function, kernel in resources(ours, arch).items():
+        assert kernel["code_size"] <= 1.05 * limits[function]["code_size"], function
+        for key in ("registers", "lds"):
+            assert kernel[key] <= limits[function][key], (function, key)
+
+
+@pytest.mark.parametrize("arch", ["gfx1100", "sm_80"])
+def test_clang_23(tmp_path: Path, inputs: Any, arch: str) -> None:
+    Host(link(image_in(tmp_path, arch), *inputs(arch, 23)), clang=23).check_all()
+
+
+def test_unoptimised_input(tmp_path: Path, inputs: Any) -> None:
+    Host(link(tmp_path / "image.hsaco", *inputs("gfx942", 22, "-O0", "-g"))).check_all()
+
+
+@pytest.mark.parametrize("function", ["spmd", "generic"])
+def test_unoptimised_link(tmp_path: Path, inputs: Any, function: str) -> None:
+    objects = inputs("gfx942")
+    Host(link(tmp_path / "image.hsaco", "-O0", *objects, "--kernel", kernel_in(objects[0], function))).check(function)
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_one_kernel_comes_with_what_the_host_looks_up(tmp_path: Path, inputs: Any, arch: str) -> None:
+    name = kernel_in(inputs(arch)[0], "generic")
+    host = Host(link(image_in(tmp_path, arch), *inputs(arch), "--kernel", name))
+    assert list(host.kernels) == ["generic"]
+    assert host.mode("generic") == GENERIC
+    assert host.code.variable("__omp_rtl_device_environment", np.uint8).size > 0
+    host.check("generic")
+
+
+def test_each_kernel_has_a_unit_and_the_image_loads(tmp_path: Path, inputs: Any) -> None:
+    image = link(tmp_path / "image.hsaco", *inputs("gfx942"), "--save-temps")
+    kernels = [unit.read_text().count("amdgpu_kernel void @") for unit in tmp_path.glob("*.linked.ll")]
+    assert sorted(kernels) == [0] + [1] * 9
+    # With this variable, the host would start a server that no kernel calls.
+    assert "__llvm_rpc_client" not in run(LLVM / "llvm-nm", "-D", image).stdout
+    check_load(image)
+
+
+def test_a_kernel_without_its_environment_is_an_error(tmp_path: Path) -> None:
+    source = tmp_path / "kernel.ll"
+    source.write_text("""target triple = "amdgcn-amd-amdhsa"
+        @k_kernel_environment = external constant i8
+        declare i32 @__kmpc_target_init(ptr, ptr)
+        declare void @__kmpc_target_deinit()
+        define amdgpu_kernel void @k() "kernel" {
+          call i32 @__kmpc_target_init(ptr @k_kernel_environment, ptr null)
+          call void @__kmpc_target_deinit()
+          ret void
+        }""")
+    result = offload("link", "--arch", "gfx942", source, runtime("gfx942"), "-o", tmp_path / "a.hsaco", status=1)
+    assert "undefined symbol: k_kernel_environment" in result.stderr
