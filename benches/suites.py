@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import in_process
+import openmp
 import quality
 from measure import HERE, SCRATCH, Job, Table, cold, corpus, duration, ours, peer, race, summary
 from quality import Comparison
@@ -267,6 +268,9 @@ def four_targets(runs: int) -> None:
         run(*bundler[:2], f"--targets={ids[arch]}", "--unbundle", f"--input={out}", f"--output={OURS}")
         total += quality.compare(OURS, images[arch])
     table.row(f"{len(bundles)} units", duration(mine), duration(theirs), f"{theirs / mine:.2f}x", *total.cells())
+
+
+suite(openmp.openmp)
 
 
 @suite

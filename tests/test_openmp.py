@@ -3,72 +3,35 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 
+from openmp_support import CLANGS, SOURCES, bitcode, device_flags, function_of, image_in, resources, runtime, stock_link
 from ptx_run import PtxModule
 from run_kernel import CodeObject
-from support import CUDA, LLVM, LLVM_22, SDK, TESTS, BUILD, check_load, link, needs, offload, run
+from support import BUILD, LLVM, TESTS, check_load, link, offload, run
 
-SOURCES = [TESTS / "openmp/regions.c", TESTS / "openmp/callees.c"]
-CLANGS = {22: LLVM_22 / "clang", 23: LLVM / "clang"}
 ARCHES = ["gfx942", "sm_90"]
 # The bits of a kernel's mode.
 GENERIC, SPMD = 1, 2
 THREADS, COUNT = 128, 24
 
 
-def runtime(arch: str) -> Path:
-    triple = "nvptx64-nvidia-cuda" if arch.startswith("sm_") else "amdgcn-amd-amdhsa"
-    return needs(SDK / "openmp" / triple / "libompdevice.a")
-
-
-def image_in(folder: Path, arch: str, stem: str = "image") -> Path:
-    return folder / (stem + (".ptx" if arch.startswith("sm_") else ".hsaco"))
-
-
-def device_flags(arch: str) -> list[str]:
-    return ["-fopenmp", f"--offload-arch={arch}", f"--cuda-path={CUDA}", "-nogpulib", "-foffload-lto", "-w"]
-
-
-def bitcode(folder: Path, source: Path, arch: str, *flags: str, clang: int = 22) -> Path:
-    out = folder / f"{source.stem}.bc"
-    run(CLANGS[clang], *device_flags(arch), "-O3", *flags, "--offload-device-only", "-emit-llvm", "-c", source, "-o", out)
-    return out
-
-
-def stock_link(out: Path, arch: str, *inputs: Path) -> list[object]:
-    """The command with which LLVM 23 links these."""
-    if arch.startswith("sm_"):
-        target = [f"--cuda-path={CUDA}", "-arch", arch, "--feature", "+ptx88"]
-        return [LLVM / "clang-nvlink-wrapper", *target, "-O3", "--lto-emit-asm", "-o", out, *inputs]
-    target = ["-m", "elf64_amdgpu", f"-plugin-opt=mcpu={arch}"]
-    return [LLVM / "ld.lld", *target, "--no-undefined", "-shared", "-plugin-opt=O3", "--lto-CGO3", "-o", out, *inputs]
-
-
-def resources(image: Path, arch: str) -> dict[str, Any]:
-    """What `offload inspect` says of each kernel, by the function that has the region."""
-    if image.suffix == ".ptx":
-        run(CUDA / "bin/ptxas", "-arch", arch, image, "-o", image.with_suffix(".cubin"))
-        image = image.with_suffix(".cubin")
-    (report,) = json.loads(offload("inspect", "--json", image).stdout)["images"]
-    return {function_of(kernel["name"]): kernel for kernel in report["kernels"]}
-
-
-def function_of(kernel: str) -> str:
-    return re.sub(r"^__omp_offloading_[0-9a-f]+_[0-9a-f]+_|_l\d+$", "", kernel)
-
-
 def kernel_in(module: Path, function: str) -> str:
     symbols = run(LLVM / "llvm-nm", "--just-symbol-name", module).stdout.split()
     (name,) = (symbol for symbol in symbols if function_of(symbol) == function)
     return name
+
+
+def text_size(code_object: Path) -> int:
+    with code_object.open("rb") as file:
+        section: Any = ELFFile(file).get_section_by_name(".text")
+        return int(section["sh_size"])
 
 
 class Host:
@@ -144,9 +107,13 @@ def test_kernels_run_and_need_no_more_than_stock_llvms(tmp_path: Path, inputs: A
 
     limits = resources(stock, arch)
     for function, kernel in resources(ours, arch).items():
-        assert kernel["code_size"] <= 1.05 * limits[function]["code_size"], function
+        # For AMD a kernel's size leaves out its callees, and lld leaves calls in these two.
+        if arch.startswith("sm_") or function not in ("generic", "nested"):
+            assert kernel["code_size"] <= 1.05 * limits[function]["code_size"], function
         for key in ("registers", "lds"):
             assert kernel[key] <= limits[function][key], (function, key)
+    if not arch.startswith("sm_"):
+        assert text_size(ours) <= text_size(stock)
 
 
 @pytest.mark.parametrize("arch", ["gfx1100", "sm_80"])
@@ -196,3 +163,54 @@ def test_a_kernel_without_its_environment_is_an_error(tmp_path: Path) -> None:
         }""")
     result = offload("link", "--arch", "gfx942", source, runtime("gfx942"), "-o", tmp_path / "a.hsaco", status=1)
     assert "undefined symbol: k_kernel_environment" in result.stderr
+
+
+def test_a_saved_program_is_optimised_as_its_inputs_are(tmp_path: Path, inputs: Any) -> None:
+    objects = inputs("gfx942")
+    program, kernel = link(tmp_path / "a.program", *objects, "--emit", "program"), kernel_in(objects[0], "across")
+    host = Host(link(tmp_path / "image.hsaco", program, "--kernel", kernel))
+    assert host.mode("across") == GENERIC | SPMD
+    host.check("across")
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_a_region_behind_a_pointer_from_another_kernel(tmp_path: Path, inputs: Any, arch: str) -> None:
+    module = bitcode(tmp_path, TESTS / "openmp/pointers.c", arch)
+    host = Host(link(image_in(tmp_path, arch), module, *inputs(arch)[1:]))
+    host.result("choose", teams=1)
+    assert host.result("apply", teams=1) == list(range(0, 2 * COUNT, 2))
+
+
+def test_the_client_of_remote_calls_is_exported_if_it_is_used(tmp_path: Path) -> None:
+    source = tmp_path / "remote.c"
+    source.write_text("""
+        #pragma omp begin declare target
+        unsigned long long __llvm_omp_host_call(void *function, void *data, unsigned long size);
+        __attribute__((used)) void kept(void) {
+        #pragma omp parallel
+          __asm__ volatile("");
+        }
+        #pragma omp end declare target
+        void remote(void *function) {
+        #pragma omp target is_device_ptr(function)
+          __llvm_omp_host_call(function, 0, 0);
+        }""")
+    image = link(tmp_path / "image.hsaco", bitcode(tmp_path, source, "gfx942"), runtime("gfx942"))
+    assert "__llvm_rpc_client" in run(LLVM / "llvm-nm", "-D", "--defined-only", image).stdout
+
+
+@pytest.mark.parametrize("clang", CLANGS)
+@pytest.mark.parametrize("arch", ARCHES)
+def test_clangs_driver(tmp_path: Path, arch: str, clang: int) -> None:
+    links = run(BUILD / "offload-ld", "--make-links", tmp_path / "links").stdout.strip()
+    source, library = tmp_path / "scale.c", tmp_path / "library.so"
+    source.write_text("""
+        void scale(int n, float *a) {
+        #pragma omp target teams distribute parallel for map(a[:n])
+          for (int i = 0; i < n; i++) a[i] *= 2;
+        }""")
+    # Debian 12 has no libomptarget for the host's side to link with.
+    command = [CLANGS[clang], *device_flags(arch), "-O3", "-fPIC", "-shared", "-nostdlib", source, "-o", library]
+    log = run(*command, "-Xoffload-linker", runtime(arch), "-v", env=os.environ | {"COMPILER_PATH": links}).stderr
+    assert f'"{links}/' in log
+    assert resources(library, arch)["scale"]["lds"] == 0

@@ -4,10 +4,13 @@
 //! the kernel ends. Such a pointer never reaches another kernel, so the graph shows the hand-over as a call. Otherwise
 //! every OpenMP kernel would count as one that handles function pointers, and all would share one unit.
 
-use offload_llvm::release::openmp::{ENVIRONMENT_SUFFIX, RUNTIME_PREFIX, is_next_region, is_runtime_function};
+use offload_llvm::release::openmp::{
+    ENVIRONMENT_SUFFIX, KERNEL_START, RPC_CLIENT, RUNTIME_PREFIX, is_next_region, is_runtime_function,
+};
 use offload_llvm::{Call, Instruction, Opcode, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::resolve::Resolution;
 use crate::{Export, GlobalKind, Linked, SymbolId};
 
 /// Whether a call through a pointer can only lead to a region that the same kernel has handed to the runtime.
@@ -24,6 +27,12 @@ pub(crate) fn passes_region(instruction: Instruction, operand: Value) -> bool {
         Some(call) => call.callee().is_some_and(|callee| callee.name().starts_with(RUNTIME_PREFIX)),
         None => instruction.opcode() == Opcode::LLVMICmp && instruction.operands().any(is_next_region),
     }
+}
+
+/// Whether a variable is an OpenMP program's client of remote calls. The host starts a server for an image that has
+/// one, so it is exported only if it is used.
+pub(crate) fn is_rpc_client(name: &str, resolution: &Resolution) -> bool {
+    name == RPC_CLIENT && resolution.winners.contains_key(KERNEL_START)
 }
 
 impl Linked {

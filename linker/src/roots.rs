@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use offload_llvm::Linkage;
-use offload_llvm::release::openmp::RPC_CLIENT;
 use offload_targets::demangle;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,7 +10,7 @@ use crate::reach::Reach;
 use crate::resolve::{Candidate, Resolution};
 use crate::{
     Definition, Error, ErrorKind, Export, GlobalKind, Linked, Options, Result, Settings, Source, Structor, Symbol,
-    Toolbox, Use, pins, sections, vendor,
+    Toolbox, Use, openmp, pins, sections, vendor,
 };
 
 /// A kernel's name, and the definition behind it.
@@ -150,8 +149,7 @@ fn may_share(symbol: &Symbol, symbols: &[Symbol]) -> bool {
         || symbol.edges.iter().any(ties)
 }
 
-/// A link-once variable is no root, but once it is used, the host can name it unless it is hidden. So it is with
-/// the client of remote calls, for which the host would start a server.
+/// A link-once variable is no root, but once it is used, the host can name it unless it is hidden.
 fn export_link_once_variables(linked: &mut Linked, resolution: &Resolution) {
     let rules = vendor::of(linked.settings.target.vendor());
     let exported: FxHashSet<_> = linked.exports.iter().map(|export| export.name.clone()).collect();
@@ -162,7 +160,7 @@ fn export_link_once_variables(linked: &mut Linked, resolution: &Resolution) {
         });
         // SPIR-V cannot say that a symbol is hidden, and clang marks what the host may name in generic code.
         let is_hidden = info.is_hidden || symbol.source.summary.is_generic;
-        let is_optional = info.linkage == Linkage::LinkOnce || *info.name == *RPC_CLIENT;
+        let is_optional = info.linkage == Linkage::LinkOnce || openmp::is_rpc_client(&info.name, resolution);
         let is_visible = is_optional && !is_hidden && !info.is_dispensable;
         if is_visible && is_winner && !exported.contains(&info.name) && !rules.is_control(&info.name) {
             linked.exports.push(Export { name: info.name.clone(), symbol: id });
@@ -224,7 +222,7 @@ fn add_other_roots(linked: &mut Linked, reach: &mut Reach, resolution: &Resoluti
                 }
                 _ if used.contains(&ordinal) || requested.has(&global.name) => true,
                 GlobalKind::Function => false,
-                _ if *global.name == *RPC_CLIENT => false,
+                _ if openmp::is_rpc_client(&global.name, resolution) => false,
                 // The compiler's own tables are link-once, and so is a variable template that the host never names.
                 _ => global.host_written || !matches!(global.linkage, Linkage::LinkOnce | Linkage::AvailableExternally),
             };
