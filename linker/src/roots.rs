@@ -10,7 +10,7 @@ use crate::reach::Reach;
 use crate::resolve::{Candidate, Resolution};
 use crate::{
     Definition, Error, ErrorKind, Export, GlobalKind, Linked, Options, Result, Settings, Source, Structor, Symbol,
-    Toolbox, Use, pins, sections, vendor,
+    Toolbox, Use, openmp, pins, sections, vendor,
 };
 
 /// A kernel's name, and the definition behind it.
@@ -101,6 +101,7 @@ pub(crate) fn reach(
         let binds_global = options.bindings.iter().any(|it| matches!(it, crate::Binding::Global { .. }));
         linked.is_complete = binds_global
             || !linked.objects.is_empty()
+            || linked.modules.iter().any(|source| crate::sanitizer::has_runtime(source))
             || linked.modules.iter().any(|source| has_contents_for_any_image(source))
             || reach.symbols.iter().any(|symbol| may_share(symbol, &reach.symbols));
     }
@@ -119,6 +120,7 @@ pub(crate) fn reach(
     let kept = linked.kept.iter().copied().chain(named);
     linked.kept = kept.filter(|&id| !linked.symbols[id].is(GlobalKind::Kernel) && seen.insert(id)).collect();
     pins::pin(&mut linked, options);
+    crate::sanitizer::pin_shared_memory(&mut linked);
     Ok(linked)
 }
 
@@ -158,7 +160,8 @@ fn export_link_once_variables(linked: &mut Linked, resolution: &Resolution) {
         });
         // SPIR-V cannot say that a symbol is hidden, and clang marks what the host may name in generic code.
         let is_hidden = info.is_hidden || symbol.source.summary.is_generic;
-        let is_visible = info.linkage == Linkage::LinkOnce && !is_hidden && !info.is_dispensable;
+        let is_optional = info.linkage == Linkage::LinkOnce || openmp::is_rpc_client(&info.name, resolution);
+        let is_visible = is_optional && !is_hidden && !info.is_dispensable;
         if is_visible && is_winner && !exported.contains(&info.name) && !rules.is_control(&info.name) {
             linked.exports.push(Export { name: info.name.clone(), symbol: id });
         }
@@ -219,6 +222,7 @@ fn add_other_roots(linked: &mut Linked, reach: &mut Reach, resolution: &Resoluti
                 }
                 _ if used.contains(&ordinal) || requested.has(&global.name) => true,
                 GlobalKind::Function => false,
+                _ if openmp::is_rpc_client(&global.name, resolution) => false,
                 // The compiler's own tables are link-once, and so is a variable template that the host never names.
                 _ => global.host_written || !matches!(global.linkage, Linkage::LinkOnce | Linkage::AvailableExternally),
             };

@@ -26,6 +26,7 @@ void offload_metadata_constants(LLVMValueRef Owner, void *List, void (*Report)(v
   if (auto *F = dyn_cast<Function>(unwrap(Owner))) {
     for (Instruction &I : instructions(*F)) {
       if (I.hasMetadataOtherThanDebugLoc()) {
+        Attached.clear();
         I.getAllMetadataOtherThanDebugLoc(Attached);
         for (auto &[Kind, Node] : Attached)
           Visit(Node);

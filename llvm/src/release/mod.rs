@@ -15,8 +15,10 @@ macro_rules! names {
 pub mod attributes;
 pub mod bitcode;
 pub mod messages;
+pub mod openmp;
 pub mod passes;
 mod registers;
+pub mod sanitizer;
 mod steps;
 #[cfg(test)]
 mod tests;
