@@ -15,7 +15,7 @@ import pytest
 from check_kernels import load
 from jit_support import NVIDIA
 from offload_jit import BlockSize, Options, Session
-from support import CUDA, LLVM, link, needs, run
+from support import CUDA, LLVM, cuda, link, needs, run
 from test_nvidia import built_as, ir, kernel, many_kernels, ptx, report, tool
 
 
@@ -109,6 +109,29 @@ def test_lines_survive_merging(tmp_path: Path) -> None:
     assert len(listings) == 24
     for listing in listings:
         assert set(re.findall(r'"/src/(\w+)\.c", line 7', listing)) == {listing.split(":")[0]}
+
+
+def test_inlined_functions_keep_their_names_and_places_across_units(tmp_path: Path) -> None:
+    parts = (
+        f"""#line 10 "helper{n}.h"
+        static __device__ float helper{n}(float x) {{ return {" + ".join(f"sinf(x + {it})" for it in range(6))}; }}
+        #line 20 "kernel{n}.cu"
+        extern "C" __global__ void kernel{n}(float *p) {{ *p = helper{n}(*p); }}"""
+        for n in range(12)
+    )
+    source = cuda("\n".join(parts), "sm_80", "-g", "--cuda-noopt-device-debug")
+    text = ptx(tmp_path, "sm_80", "--save-temps", source)
+    assert len(list(tmp_path.glob("*.linked.ll"))) > 1
+    files = dict(re.findall(r'\.file\s+(\d+) ".*?(\w+)\.\w+"', text))
+    entries = re.findall(r"^(\$L__info_string\d+):.*\n((?:\.b8.*\n)+)", text, re.M)
+    names = {label: bytes(map(int, re.findall(r"\d+", re.sub(r"\.b8|//.*", "", data)))) for label, data in entries}
+    for n, entry in re.findall(r"\.entry kernel(\d+)(.*?)^}", text, re.M | re.S):
+        calls = set(re.findall(r"\.loc\s+(\d+) 10 \d+, function_name (\S+), inlined_at (\d+) 20 ", entry))
+        ((callee, label, caller),) = calls
+        assert (files[callee], files[caller]) == (f"helper{n}", f"kernel{n}")
+        assert f"helper{n}f".encode() in names[label]
+    out = link(tmp_path / "out.cubin", "--arch", "sm_80", source)
+    assert re.search(r'helper7\.h", line 10 inlined at ".*kernel7\.cu", line 20', tool("nvdisasm", "-gi", "-c", out))
 
 
 # The PTX version

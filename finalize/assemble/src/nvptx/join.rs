@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use super::Error;
+use super::lines;
 use super::resolve::{Entity, Resolution};
 use super::unit::{ASM_END, ASM_START, Linkage, Unit};
 use crate::components;
@@ -49,6 +50,11 @@ pub fn join(units: &[&Unit], internal: &BTreeSet<String>) -> Result<String, Erro
     let mut seen = FxHashSet::default();
     let files = units.iter().flat_map(|unit| &unit.files).filter(|&file| seen.insert(file));
     writer.text.extend(files.flat_map(|file| [file, "\n"]));
+    let names: Vec<_> = units.iter().flat_map(|unit| &unit.inlined_names).filter(|&name| seen.insert(name)).collect();
+    if !names.is_empty() {
+        writer.text.extend([".section ", lines::STRINGS, " {\n"]);
+        writer.text.extend(names.into_iter().copied().chain(["}\n"]));
+    }
     Ok(writer.text)
 }
 

@@ -8,7 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::lexer::Lexer;
 
 /// `.loc` can name an inlined function by a label in this section.
-const STRINGS: &str = ".debug_str";
+pub(super) const STRINGS: &str = ".debug_str";
+/// Those labels start so, and end in a number.
+const NAME_LABEL: &str = "$L__info_string";
 /// The labels that bound a scope of the source start so. Even when unused, they can cost an instruction.
 const SCOPE_LABEL: &str = "$L__tmp";
 
@@ -58,31 +60,59 @@ fn debug_option(ptx: &str) -> Option<Range<usize>> {
     }
 }
 
-/// Gives each source file one number in all the units that LLVM wrote.
+/// Gives each source file, and each name of an inlined function, one number in all the units that LLVM wrote.
 pub fn share_file_numbers(units: &mut [String]) {
-    let mut numbers = FxHashMap::<String, usize>::default();
+    let (mut files, mut names) = (FxHashMap::default(), FxHashMap::default());
     for unit in units {
-        let mut renumbered = FxHashMap::default();
-        for (old, file) in unit.lines().filter_map(|line| numbered(line, "\t.file\t")) {
-            let next = numbers.len() + 1;
-            renumbered.insert(old, *numbers.entry(file.to_owned()).or_insert(next));
-        }
-        if renumbered.is_empty() {
+        let own_files = share(&mut files, unit.lines().filter_map(|line| numbered(line, "\t.file\t")));
+        if own_files.is_empty() {
             continue;
         }
-        let renumber = |line: &str, directive: &str| {
-            let (old, rest) = numbered(line, directive)?;
-            Some(format!("{directive}{} {rest}", renumbered.get(old)?))
-        };
+        let own_names = share(&mut names, names_in(unit).filter_map(|name| name[NAME_LABEL.len()..].split_once(':')));
         let mut text = String::with_capacity(unit.len());
         for line in unit.split_inclusive('\n') {
-            match renumber(line, "\t.loc\t").or_else(|| renumber(line, "\t.file\t")) {
-                Some(changed) => text.push_str(&changed),
-                None => text.push_str(line),
+            let places: &[_] = match line.strip_prefix('\t') {
+                _ if line.starts_with(NAME_LABEL) => &[(NAME_LABEL, &own_names)],
+                Some(rest) if rest.starts_with(".file\t") => &[(".file\t", &own_files)],
+                Some(rest) if rest.starts_with(".loc\t") => {
+                    &[(".loc\t", &own_files), (NAME_LABEL, &own_names), ("inlined_at ", &own_files)]
+                }
+                _ => &[],
+            };
+            let mut rest = line;
+            for (marker, numbers) in places {
+                let Some(start) = rest.find(marker).map(|at| at + marker.len()) else { break };
+                let end = start + rest[start..].bytes().take_while(u8::is_ascii_digit).count();
+                let Some(number) = numbers.get(&rest[start..end]) else { break };
+                text.extend([&rest[..start], &number.to_string()]);
+                rest = &rest[end..];
             }
+            text.push_str(rest);
         }
         *unit = text;
     }
+}
+
+/// The shared number for each of a unit's own, which come with what they stand for.
+fn share<'a>(
+    shared: &mut FxHashMap<String, usize>,
+    own: impl Iterator<Item = (&'a str, &'a str)>,
+) -> FxHashMap<&'a str, usize> {
+    let renumber = |(old, meaning): (&'a str, &str)| {
+        let next = shared.len() + 1;
+        (old, *shared.entry(meaning.to_owned()).or_insert(next))
+    };
+    own.map(renumber).collect()
+}
+
+/// The names of inlined functions in some PTX. Each is its label, and the lines of its bytes.
+pub(super) fn names_in(ptx: &str) -> impl Iterator<Item = &str> {
+    let labels = ptx.match_indices(NAME_LABEL).map(|(at, _)| at).filter(|&at| ptx[..at].ends_with('\n'));
+    labels.map(|start| {
+        let mut lines = ptx[start..].split_inclusive('\n');
+        let own = lines.next().into_iter().chain(lines.take_while(|line| line.trim_start().starts_with(".b8")));
+        &ptx[start..start + own.map(str::len).sum::<usize>()]
+    })
 }
 
 /// The number after a directive, and the rest of the line.

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Error;
 use super::lexer::{Lexer, Token};
+use super::lines;
 
 pub const ASM_START: &str = "// Start of file scope inline assembly";
 pub const ASM_END: &str = "// End of file scope inline assembly";
@@ -74,6 +75,8 @@ pub struct Unit<'a> {
     pub by_name: FxHashMap<&'a str, usize>,
     /// The `.file` lines.
     pub files: Vec<&'a str>,
+    /// The entries of the section that `.loc` takes the names of inlined functions from.
+    pub inlined_names: Vec<&'a str>,
     pub has_debug_sections: bool,
     pub has_indirect_calls: bool,
 }
@@ -107,8 +110,13 @@ impl<'a> Unit<'a> {
                     lexer.skip_line();
                 }
                 ".section" => {
-                    self.has_debug_sections = true;
-                    lexer.find(|token| token.text == "}");
+                    let has_names = lexer.next().is_some_and(|name| name.text == lines::STRINGS);
+                    let end = lexer.find(|token| token.text == "}").map_or(self.text.len(), |last| last.start);
+                    if has_names {
+                        self.inlined_names.extend(lines::names_in(&self.text[first.start..end]));
+                    } else {
+                        self.has_debug_sections = true;
+                    }
                 }
                 ".alias" => self.read_alias(first, &mut lexer)?,
                 _ => self.read_symbol(first, &mut lexer)?,
