@@ -52,6 +52,11 @@ def test_triton_through_the_hook(tmp_path: Path, target: str) -> None:
     for name in ["saxpy", "softmax", "gelu", "matmul"]:
         assert (ours / f"{name}.{runnable}").read_bytes() != (own / f"{name}.{runnable}").read_bytes()
         assert code_size(ours / f"{name}.{binary}") <= 1.05 * code_size(own / f"{name}.{binary}"), name
+    if target == "gfx942":
+        check_load(*ours.glob("*.hsaco"))
+        # The emulator has no buffer instructions.
+        variables = {"TRITON_CACHE_DIR": tmp_path / "cache", "AMDGCN_USE_BUFFER_OPS": 0}
+        front_end("triton", "triton_kernels.py", ours, target, "--hook", **variables)
 
     def launch(name: str, blocks: int, *arguments: Any) -> None:
         shape = json.loads((ours / f"{name}.json").read_text())
@@ -69,8 +74,6 @@ def test_triton_through_the_hook(tmp_path: Path, target: str) -> None:
     np.testing.assert_allclose(y[:400].reshape(2, 200), powers / powers.sum(axis=1, keepdims=True), rtol=1e-5)
     launch("gelu", 2, y, x)
     np.testing.assert_allclose(y, 0.5 * x * (1 + np.tanh(0.7978845 * (x + 0.044715 * x**3))), atol=1e-6)
-    if target == "gfx942":
-        check_load(*ours.glob("*.hsaco"))
 
 
 def test_numba(tmp_path: Path) -> None:

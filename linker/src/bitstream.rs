@@ -138,7 +138,8 @@ impl<'a> Records<'a> {
         while let Some(field) = fields.next() {
             match field {
                 Field::Array => {
-                    let element = fields.next()?;
+                    // An array comes last, which also keeps a damaged record from growing without bounds.
+                    let element = fields.next().filter(|_| fields.len() == 0)?;
                     for _ in 0..self.length(6)? {
                         values.push(self.scalar(element)?);
                     }

@@ -1,5 +1,8 @@
 """numba_kernels.py FOLDER: writes the modules that Numba would hand to libNVVM, as KERNEL.NUMBER.ll."""
 
+# Kernels are in the front end's own language.
+# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
+
 import importlib
 import math
 import sys

@@ -1,5 +1,8 @@
 """triton_kernels.py FOLDER TARGET [--hook]: compiles some kernels with Triton, and writes what each stage made."""
 
+# Kernels are in the front end's own language.
+# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
+
 import json
 import sys
 from pathlib import Path
