@@ -68,15 +68,15 @@ impl<'a> Records<'a> {
 
     /// Chunks whose top bit says that another follows.
     fn variable(&mut self, width: u32) -> Option<u64> {
+        let Some(bits) = width.checked_sub(1) else { return Some(0) };
         let (mut value, mut shift) = (0, 0);
-        while width > 0 {
-            value |= self.fixed(width - 1)?.checked_shl(shift)?;
-            shift += width - 1;
+        loop {
+            value |= self.fixed(bits)?.checked_shl(shift)?;
+            shift += bits;
             if self.fixed(1)? == 0 {
-                break;
+                return Some(value);
             }
         }
-        Some(value)
     }
 
     /// The number of things that follow, which cannot exceed that of the bits.
