@@ -68,15 +68,15 @@ impl<'a> Records<'a> {
 
     /// Chunks whose top bit says that another follows.
     fn variable(&mut self, width: u32) -> Option<u64> {
+        let Some(bits) = width.checked_sub(1) else { return Some(0) };
         let (mut value, mut shift) = (0, 0);
-        while width > 0 {
-            value |= self.fixed(width - 1)?.checked_shl(shift)?;
-            shift += width - 1;
+        loop {
+            value |= self.fixed(bits)?.checked_shl(shift)?;
+            shift += bits;
             if self.fixed(1)? == 0 {
-                break;
+                return Some(value);
             }
         }
-        Some(value)
     }
 
     /// The number of things that follow, which cannot exceed that of the bits.
@@ -138,7 +138,8 @@ impl<'a> Records<'a> {
         while let Some(field) = fields.next() {
             match field {
                 Field::Array => {
-                    let element = fields.next()?;
+                    // An array comes last, which also keeps a damaged record from growing without bounds.
+                    let element = fields.next().filter(|_| fields.len() == 0)?;
                     for _ in 0..self.length(6)? {
                         values.push(self.scalar(element)?);
                     }
