@@ -23,7 +23,6 @@ fn main() {
     println!("cargo::rerun-if-changed=src/initializer.cpp");
     println!("cargo::rerun-if-changed=src/release/high_halves.cpp");
     println!("cargo::rerun-if-changed=src/release/texts.h");
-    println!("cargo::rerun-if-changed=src/short_pointers.cpp");
     println!("cargo::rerun-if-changed=src/remarks.cpp");
     println!("cargo::rerun-if-changed=src/glibc.c");
     println!("cargo::rerun-if-env-changed={PREFIX_VARIABLE}");
@@ -38,7 +37,6 @@ fn main() {
     shim.file("src/references.cpp");
     shim.file("src/initializer.cpp");
     shim.file("src/release/high_halves.cpp");
-    shim.file("src/short_pointers.cpp");
     shim.file("src/remarks.cpp");
     shim.flag("-fvisibility=hidden").compile("offload-shim");
 

@@ -84,3 +84,10 @@ def test_the_codes_of_records_are_those_of_our_llvm() -> None:
     }.items():
         last = max(map(int, re.findall(rf"\b{prefix}_\w+ =\s+(\d+)", header)))
         assert f'"{kind}", {last})' in ours
+
+
+def test_an_intrinsic_that_is_too_new(tmp_path: Path) -> None:
+    text = NEWER.with_suffix(".ll").read_text().replace("fence seq_cst", "call void @llvm.someday()")
+    (tmp_path / "new.ll").write_text(text + 'declare void @llvm.someday()\n!99 = !{!"clang version 99.1.0"}\n')
+    message = link_error(tmp_path / "out", "--arch", "gfx942", tmp_path / "new.ll")
+    assert f"llvm.someday is not an intrinsic of LLVM {OURS}" in message and "LLVM 99.1.0 wrote" in message

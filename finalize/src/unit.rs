@@ -298,7 +298,11 @@ impl Compiler<'_> {
             let message = match global.as_function() {
                 Some(function) if function.intrinsic_name().is_some() => return None,
                 Some(function) if function.is_intrinsic() => {
-                    format!("{name} is not an intrinsic of LLVM {}", offload_llvm::VERSION)
+                    let mut message = format!("{name} is not an intrinsic of LLVM {}", offload_llvm::VERSION);
+                    for source in &self.linked.modules {
+                        message.extend(source.newer_writer().map(|it| format!("\n  LLVM {it} wrote {}", source.name)));
+                    }
+                    message
                 }
                 _ if self.backend.is_supplied(self.linked, &name) || self.job.imports.contains(&*name) => return None,
                 _ if tolerated.contains(&*name) => return None,

@@ -56,6 +56,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// The version of the LLVM that wrote it, if that is a later release than ours.
+    pub fn newer_writer(&self) -> Option<String> {
+        unreadable::newer_writer(&self.input)
+    }
+
     pub(crate) fn global(&self, ordinal: u32) -> &GlobalInfo {
         &self.summary.globals[ordinal as usize]
     }

@@ -19,12 +19,11 @@ pub(crate) fn explain(name: &str, input: &[u8], error: &offload_llvm::Error) -> 
     let mut lines: Vec<_> = error.0.lines().take(3).map(str::to_owned).collect();
     let is_text = identify(input) == Kind::Text;
     let text = if is_text { String::from_utf8_lossy(input) } else { "".into() };
-    let writer = if is_text { writer_of_text(&text) } else { writer_of_bitcode(input) };
     let failed_line = failed_line(error).and_then(|number| text.lines().nth(number.checked_sub(1)?));
     lines.extend(failed_line.map(|line| line.trim().chars().take(MOST_CHARACTERS).collect()));
 
-    let message = match writer {
-        Some(version) if major(&version) > major(VERSION) => {
+    let message = match newer_writer(input) {
+        Some(version) => {
             let what = if is_text { "IR" } else { "bitcode" };
             if !is_text {
                 lines.extend(first_unknown_record(input));
@@ -36,9 +35,17 @@ pub(crate) fn explain(name: &str, input: &[u8], error: &offload_llvm::Error) -> 
             let doubt = format!("it does not say which LLVM wrote it; one newer than Offload's {VERSION} may have");
             format!("invalid IR: {}\n  {doubt}", lines.join("\n  "))
         }
-        _ => format!("invalid IR: {}", lines.join("\n  ")),
+        None => format!("invalid IR: {}", lines.join("\n  ")),
     };
     Error::input(name, message)
+}
+
+/// The version of the LLVM that wrote a module, if that is a later release than ours.
+pub(crate) fn newer_writer(input: &[u8]) -> Option<String> {
+    match identify(input) {
+        Kind::Text => writer_of_text(&String::from_utf8_lossy(input)),
+        _ => writer_of_bitcode(input).filter(|version| major(version) > major(VERSION)),
+    }
 }
 
 fn major(version: &str) -> Option<u32> {

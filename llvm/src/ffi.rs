@@ -94,8 +94,8 @@ unsafe extern "C" {
     pub fn offload_mover_copy_metadata(mover: Opaque, to: LLVMValueRef, from: LLVMValueRef);
     pub fn offload_mover_trim_compile_units(mover: Opaque, source: LLVMModuleRef, keep_lists: bool);
     pub fn offload_mover_finish_compile_units(mover: Opaque, source: LLVMModuleRef, to: LLVMModuleRef);
-    pub fn offload_machine_create(triple: Slice, processor: Slice, features: Slice, abi: Slice, level: c_int)
-    -> Opaque;
+    pub fn offload_machine_create(triple: Slice, processor: Slice, features: Slice, level: c_int) -> Opaque;
+    pub fn offload_use_short_pointers(machine: Opaque);
     pub fn offload_machine_dispose(machine: Opaque);
     pub fn offload_machine_drop_generator(machine: Opaque);
     pub fn offload_machine_adopt(machine: Opaque, module: LLVMModuleRef);

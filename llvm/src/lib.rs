@@ -33,7 +33,6 @@ mod mover;
 mod references;
 pub mod release;
 pub mod remarks;
-mod short_pointers;
 mod types;
 mod value;
 

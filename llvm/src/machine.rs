@@ -35,20 +35,21 @@ impl Drop for Machine {
 
 impl Machine {
     /// A machine for an AMDGPU or NVPTX triple, a processor that LLVM knows, and a level from 0 to 3.
-    ///
-    /// Among NVPTX's features, `+shortptr` chooses the ABI whose shared, constant and local pointers have 32 bits.
     pub fn new(triple: &str, processor: &str, features: &str, level: u8) -> Self {
         ffi::initialize();
         let (features, _) = restate_features(features);
-        let (short_pointers, features): (Vec<_>, Vec<_>) = features.split(',').partition(|&name| name == "+shortptr");
-        let features = features.join(",");
-        let abi = if short_pointers.is_empty() { "" } else { "shortptr" };
-        let [triple, processor, features, abi] = [triple, processor, &features, abi].map(Slice::of);
+        let [triple, processor, features] = [triple, processor, &features].map(Slice::of);
         let raw = crate::fork::held_off(|| unsafe {
             offload_repair_high_halves();
-            ffi::offload_machine_create(triple, processor, features, abi, level.into())
+            ffi::offload_machine_create(triple, processor, features, level.into())
         });
         Self { raw, last_generator: Cell::new(None), dwo: RefCell::new(None), features: OnceCell::new() }
+    }
+
+    /// Gives an NVPTX machine that has not been used yet 32-bit pointers to shared, constant and local memory.
+    pub fn with_short_pointers(self) -> Self {
+        unsafe { ffi::offload_use_short_pointers(self.raw) };
+        self
     }
 
     /// Gives a module this machine's triple and data layout.

@@ -168,6 +168,10 @@ struct PrinterAccess : AsmPrinter {
   }
 };
 
+struct LayoutAccess : TargetMachine {
+  static DataLayout &of(TargetMachine &Target) { return const_cast<DataLayout &>(Target.*&LayoutAccess::DL); }
+};
+
 struct HookedPasses final : legacy::PassManager {
   Hooks Owner;
   AsmPrinter *Printer = nullptr;
@@ -401,11 +405,10 @@ void offload_mover_finish_compile_units(Mover *M, LLVMModuleRef Source, LLVMModu
   }
 }
 
-Machine *offload_machine_create(Slice TripleName, Slice Processor, Slice Features, Slice Abi, int Level) {
+Machine *offload_machine_create(Slice TripleName, Slice Processor, Slice Features, int Level) {
   Triple T((StringRef(TripleName)));
   std::string Problem;
   TargetOptions Options = CodeGenFlags ? codegen::InitTargetOptionsFromCodeGenFlags(T) : TargetOptions();
-  Options.MCOptions.ABIName = StringRef(Abi).str();
   Options.FunctionSections = Options.DataSections = T.isAMDGPU();
   Options.MCOptions.AsmVerbose = T.isAMDGPU();
   Options.UseInitArray = true;
@@ -413,6 +416,11 @@ Machine *offload_machine_create(Slice TripleName, Slice Processor, Slice Feature
   M->Target.reset(TargetRegistry::lookupTarget(T, Problem)->createTargetMachine(
       T, Processor, Features, Options, Reloc::PIC_, std::nullopt, CodeGenOptLevel(Level)));
   return M;
+}
+
+// LLVM's own switch for short pointers is an option of the whole process.
+void offload_use_short_pointers(Machine *M) {
+  LayoutAccess::of(*M->Target) = DataLayout(M->Target->getTargetTriple().computeDataLayout("shortptr"));
 }
 
 void offload_machine_dispose(Machine *M) { delete M; }

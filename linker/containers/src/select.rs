@@ -36,7 +36,10 @@ fn fit(entry: &Entry, target: Option<&Target>) -> Option<Fit> {
     }
     let target = target?;
     let Some(arch) = &entry.arch else {
-        return (entry.triple.split('-').next() == target.triple().split('-').next()).then_some(Fit::AnyProcessor);
+        // LLVM 23 also spells `amdgcn` as `amdgpu` with a version. The linker holds that to the target.
+        let is_amd = matches!(target, Target::Amdgpu(_)) && entry.triple.starts_with("amdgpu");
+        let is_same = entry.triple.split('-').next() == target.triple().split('-').next();
+        return (is_amd || is_same).then_some(Fit::AnyProcessor);
     };
     match (target, arch.parse().ok()?) {
         (Target::Amdgpu(id), Target::Amdgpu(built_for)) => id.runs(&built_for).then(|| Fit::Amdgpu {
