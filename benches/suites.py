@@ -19,7 +19,7 @@ from support import BUILD, CUDA, LLVM, TESTS, hip, offload, run
 
 ARCH = "gfx942"
 TARGETS = [ARCH, "gfx90a", "gfx1100", "gfx1201"]
-# Nothing was tuned on these. They are of all sizes.
+# Link time was not tuned on these. They are of all sizes.
 HELD_OUT = "lightning-indexer set-rows gated_delta_net mmid fwht cross-entropy-loss tri upscale"
 HELD_OUT += " argsort conv2d-dw pad roll"
 # Many of their kernels are short of registers. The optimiser's passes for such kernels were chosen on them.
