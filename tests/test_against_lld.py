@@ -15,7 +15,23 @@ from typing import Any
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from support import BUILD, LLVM, ROCM, ROOT, SDK, TESTS, compiled, hip, hip_flags, metadata, needs, offload, opencl, run
+from support import (
+    BUILD,
+    LLVM,
+    ROCM,
+    ROOT,
+    SDK,
+    TESTS,
+    compiled,
+    hip,
+    hip_flags,
+    link,
+    metadata,
+    needs,
+    offload,
+    opencl,
+    run,
+)
 
 UNITS = ["pool2d", "im2col", "ssm-scan"]
 if os.environ.get("OFFLOAD_FULL_CORPUS"):
@@ -142,25 +158,35 @@ def test_a_value_passed_by_address_to_another_file_takes_no_scratch(tmp_path: Pa
     assert ours["scratch"] == 0
 
 
+TWO_READINGS = """__device__ double elsewhere(double);
+__device__ double halve(double x) { return x / 2; }
+__device__ double (*operations[])(double) = {halve, elsewhere};
+extern "C" __global__ void k(double *__restrict__ out, const double *__restrict__ in, int n) {
+  const double *row = in + threadIdx.x * 60;
+  double a = 0, b = 0;
+#pragma unroll
+  for (int i = 0; i < 60; i++) a = a * 0.5 + row[i];
+  if (n > 0) out[threadIdx.x] = a;
+  for (int j = 0; j < n; j++) a = sin(a) * exp(a);
+#pragma unroll
+  for (int i = 0; i < 60; i++) b = b * a + row[i];
+  out[threadIdx.x + 1024] = LAST;
+}"""
+ELSEWHERE = "__device__ double elsewhere(double x) { return x + 1; }"
+
+
 @pytest.mark.parametrize("last", ["b", "elsewhere(b)", "operations[n](b)"])
 def test_loads_that_are_far_apart_are_not_merged(tmp_path: Path, last: str) -> None:
     """Keeping the row from the first reading to the second would spill."""
-    source = """__device__ double elsewhere(double);
-    __device__ double halve(double x) { return x / 2; }
-    __device__ double (*operations[])(double) = {halve, elsewhere};
-    extern "C" __global__ void k(double *__restrict__ out, const double *__restrict__ in, int n) {
-      const double *row = in + threadIdx.x * 60;
-      double a = 0, b = 0;
-    #pragma unroll
-      for (int i = 0; i < 60; i++) a = a * 0.5 + row[i];
-      if (n > 0) out[threadIdx.x] = a;
-      for (int j = 0; j < n; j++) a = sin(a) * exp(a);
-    #pragma unroll
-      for (int i = 0; i < 60; i++) b = b * a + row[i];
-      out[threadIdx.x + 1024] = LAST;
-    }""".replace("LAST", last)
-    ours, _ = kernel_costs(tmp_path, source, "__device__ double elsewhere(double x) { return x + 1; }")
+    source = TWO_READINGS.replace("LAST", last)
+    ours, _ = kernel_costs(tmp_path, source, ELSEWHERE)
     assert ours["spills"] == 0
+
+
+def test_nor_are_they_merged_when_the_numerics_change(tmp_path: Path) -> None:
+    sources = [f"#include <hip/hip_runtime.h>\n{text}" for text in (TWO_READINGS.replace("LAST", "b"), ELSEWHERE)]
+    image = link(tmp_path / "out.hsaco", "--flush-denormals", *(hip(source, "gfx942") for source in sources))
+    assert metadata(image)["k"][".vgpr_spill_count"] == 0
 
 
 def test_a_cold_function_is_not_inlined(tmp_path: Path) -> None:

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use offload_linker::{Definition, GlobalKind, Linked, Options, SymbolId};
+use offload_linker::{Definition, GlobalKind, Linked, Numerics, Options, Symbol, SymbolId};
 
 use crate::pipeline::Depth;
 
@@ -20,49 +20,57 @@ pub(crate) fn of_unit(
     // Only now may it show where a pointer leads.
     match depth {
         Depth::Finish | Depth::Relink => Depth::Relink,
-        Depth::Optimize | Depth::Full | Depth::Bound => Depth::Full,
+        Depth::Optimize => Depth::Full,
+        Depth::Redo | Depth::Full | Depth::Bound => depth,
     }
 }
 
-/// How much optimisation some code still needs.
+/// The most that any of the users' functions among some symbols needs.
 pub(crate) fn of_code(
     linked: &Linked,
     options: &Options,
     closure: &[SymbolId],
     is_root: impl Fn(SymbolId) -> bool,
 ) -> Depth {
-    let symbols = &linked.symbols;
-    let is_users =
-        |id: SymbolId| !symbols[id].source.summary.is_library && symbols[id].definition == Definition::Module;
-    let depth = |&id: &SymbolId| {
-        let (symbol, summary) = (&symbols[id], &symbols[id].source.summary);
-        let is_news = |to: SymbolId| {
-            let is_foldable = match symbols[to].info().kind {
-                GlobalKind::Function => !symbols[to].info().noinline,
-                _ => symbols[to].info().read_only && !symbols[to].info().host_written,
-            };
-            // The compiler could not look into another file, nor into a definition that might have been replaced.
-            is_users(to)
-                && is_foldable
-                && (!Arc::ptr_eq(&symbols[to].source, &symbol.source) || symbols[to].info().is_interposable)
-        };
-        let is_final = summary.is_optimized && options.numerics == Default::default();
-        match () {
-            _ if !is_users(id) || !(symbol.is(GlobalKind::Function) || is_root(id)) || symbol.instructions == 0 => {
-                Depth::Finish
-            }
-            _ if !options.bindings.is_empty() => Depth::Bound,
-            _ if symbol.edges.iter().any(|edge| is_news(edge.to)) => {
-                if is_final {
-                    Depth::Relink
-                } else {
-                    Depth::Full
-                }
-            }
-            _ if is_final => Depth::Finish,
-            _ if summary.is_simplified => Depth::Optimize,
-            _ => Depth::Full,
+    let mut depth = Depth::Finish;
+    for &id in closure {
+        let symbol = &linked.symbols[id];
+        if is_users(symbol) && (symbol.is(GlobalKind::Function) || is_root(id)) && symbol.instructions > 0 {
+            depth = depth.max(of_function(linked, options, symbol));
         }
+    }
+    depth
+}
+
+fn of_function(linked: &Linked, options: &Options, function: &Symbol) -> Depth {
+    let (summary, is_bound) = (&function.source.summary, !options.bindings.is_empty());
+    let sees_more = function.edges.iter().any(|edge| was_out_of_view(function, &linked.symbols[edge.to]));
+    if summary.is_optimized {
+        if is_bound || options.numerics != Numerics::default() {
+            Depth::Redo
+        } else if sees_more {
+            Depth::Relink
+        } else {
+            Depth::Finish
+        }
+    } else if is_bound {
+        Depth::Bound
+    } else if summary.is_simplified && !sees_more {
+        Depth::Optimize
+    } else {
+        Depth::Full
+    }
+}
+
+/// The compiler could not look into another file, nor into a definition that might have been replaced.
+fn was_out_of_view(user: &Symbol, used: &Symbol) -> bool {
+    let is_foldable = match used.info().kind {
+        GlobalKind::Function => !used.info().noinline,
+        _ => used.info().read_only && !used.info().host_written,
     };
-    closure.iter().map(depth).max().unwrap_or(Depth::Finish)
+    is_users(used) && is_foldable && (!Arc::ptr_eq(&used.source, &user.source) || used.info().is_interposable)
+}
+
+fn is_users(symbol: &Symbol) -> bool {
+    !symbol.source.summary.is_library && symbol.definition == Definition::Module
 }

@@ -34,6 +34,8 @@ pub(crate) enum Depth {
     Optimize,
     /// Clang has optimised each file, but could not look into the others.
     Relink,
+    /// Clang has optimised it, but the caller has bound values or changed the numerics.
+    Redo,
     /// Anything else.
     Full,
     /// The caller has bound values. A block size shows only in inlined library code, which must be there from the start.
@@ -79,12 +81,21 @@ pub(crate) fn optimize(
             }
             machine.optimize(module, vendor.last)?;
         }
-        (_, Depth::Bound) => {
+        (_, Depth::Redo | Depth::Bound) => {
             optimizer.inline(depth)?;
             for function in module.definitions() {
                 optimizer.clean_up(function)?;
             }
-            machine.optimize(module, &format!("default<O{level}>"))?;
+            // The default pipeline would merge the loads that its first run left apart, at any distance.
+            if depth == Depth::Redo && module.definitions().any(|function| survey::repeats_many_loads(module, function))
+            {
+                for function in module.definitions() {
+                    optimizer.relink(function)?;
+                }
+                machine.optimize(module, vendor.last)?;
+            } else {
+                machine.optimize(module, &format!("default<O{level}>"))?;
+            }
         }
         _ => machine.optimize(module, &format!("default<O{level}>"))?,
     }

@@ -29,6 +29,11 @@ pub(crate) fn has_room_for_repeated_loads(module: &Module, function: Function) -
     register_pressure(module, function) + registers_of_repeated_loads(module, function) < HIGH_PRESSURE
 }
 
+/// Whether the values that it loads twice would by themselves make it short of registers.
+pub(crate) fn repeats_many_loads(module: &Module, function: Function) -> bool {
+    registers_of_repeated_loads(module, function) >= HIGH_PRESSURE
+}
+
 /// The registers that it would take to keep every value that it loads from an address that it has used before.
 fn registers_of_repeated_loads(module: &Module, function: Function) -> u64 {
     let (mut addresses, mut registers) = (FxHashSet::default(), 0);
