@@ -136,8 +136,13 @@ fn is_in_word(character: char) -> bool {
 
 /// The words of a statement, less the predicates and the kinds of relocation that follow an `@`.
 fn words(statement: &str) -> Vec<&str> {
-    let pieces = statement.split(|character| !is_in_word(character) && !"@!".contains(character));
-    pieces.filter_map(|piece| piece.split('@').next()).filter(|word| !word.is_empty()).collect()
+    let mut words = Vec::new();
+    for piece in statement.split(|character| !is_in_word(character) && !"@!:".contains(character)) {
+        // What follows two colons qualifies an instruction, as in `ld.shared::cta.u32`.
+        let unqualified = piece.split_once("::").map_or(piece, |(start, _)| start);
+        words.extend(unqualified.split(':').filter_map(|word| word.split('@').next()).filter(|word| !word.is_empty()));
+    }
+    words
 }
 
 fn may_be_symbol(word: &str) -> bool {

@@ -80,7 +80,7 @@ fn occupancy_is_llvms() {
     // The last VGPR and SGPR that the kernel uses, its LDS, and its smallest and largest work-group.
     let mut shapes = vec![(0, 0, 0, 1, 1024), (0, 0, 0, 1024, 1024), (0, 0, 0, 128, 128), (0, 0, 0, 320, 704)];
     shapes.extend([24, 40, 64, 84, 96, 130, 200, 255].map(|vgpr| (vgpr, 0, 0, 1, 64)));
-    shapes.extend([73, 78, 90, 99].map(|sgpr| (0, sgpr, 0, 1, 256)));
+    shapes.extend([57, 73, 78, 90, 99].map(|sgpr| (0, sgpr, 0, 1, 256)));
     shapes.extend(
         [(3000, 1, 64), (5461, 1, 128), (9000, 192, 192), (21800, 1, 256), (40000, 1, 1024), (65536, 64, 512)]
             .map(|(lds, min, max)| (0, 0, lds, min, max)),

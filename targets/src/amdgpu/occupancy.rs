@@ -33,6 +33,11 @@ pub(super) const RDNA3_LARGE: ComputeUnit = ComputeUnit { vgprs: 1536, vgpr_allo
 pub(super) const GFX12_5: ComputeUnit =
     ComputeUnit { vgpr_encoding_granule: 16, lds: 320 << 10, pairs: false, ..RDNA2 };
 
+/// The scalar registers of a SIMD of gfx9. A wave gets them in granules, and some more for the trap handler.
+const GFX9_SGPRS: u32 = 800;
+const SGPR_GRANULE: u32 = 16;
+const TRAP_HANDLER_SGPRS: u32 = 16;
+
 /// What a kernel takes of a compute unit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Usage {
@@ -69,13 +74,11 @@ impl Processor {
     }
 
     fn waves_by_sgprs(&self, usage: &Usage) -> u32 {
-        match usage.sgprs {
-            _ if self.major >= 10 => u32::MAX,
-            0..=80 => 10,
-            81..=88 => 9,
-            89..=100 => 8,
-            _ => 7,
+        if self.major >= 10 {
+            return u32::MAX;
         }
+        GFX9_SGPRS
+            / (usage.sgprs.div_ceil(SGPR_GRANULE).saturating_mul(SGPR_GRANULE).saturating_add(TRAP_HANDLER_SGPRS))
     }
 
     /// The limit that LDS and barriers set, at the best work-group size that LLVM considers.

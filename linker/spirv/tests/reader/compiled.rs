@@ -1,4 +1,4 @@
-//! SPIR-V that the installed clang writes, for what depends on options or on a quirk of its backend.
+//! SPIR-V that clang 22 writes, for what depends on options or on a quirk of its backend.
 
 use crate::{assert_contains, llvm, translate};
 
@@ -6,13 +6,15 @@ fn compile(source: &str, options: &[&str]) -> Vec<u8> {
     let common = "-x hip --offload-arch=amdgcnspirv --cuda-device-only -nogpuinc -nogpulib --no-gpu-bundle-output \
                   -fvisibility=default -O3 -c - -o -";
     let source = format!("#define DEVICE extern \"C\" __attribute__((device))\n{source}");
-    llvm::run("clang", &[common.split_whitespace().collect(), options.to_vec()].concat(), source.as_bytes())
+    llvm::run("/usr/bin/clang-22", &[common.split_whitespace().collect(), options.to_vec()].concat(), source.as_bytes())
 }
 
 /// The module by way of SPIR-V, and directly.
 fn both_ways(source: &str, options: &[&str]) -> [String; 2] {
     let spirv = compile(source, &[options, &["-use-spirv-backend"]].concat());
-    [llvm::verified(translate(&spirv)), llvm::verified(compile(source, &[options, &["-emit-llvm"]].concat()))]
+    // Old attributes are upgraded when LLVM reads bitcode, but not when it reads text.
+    let ours = llvm::run("llvm-as", &[], translate(&spirv).as_bytes());
+    [llvm::verified(ours), llvm::verified(compile(source, &[options, &["-emit-llvm"]].concat()))]
 }
 
 #[test]
@@ -51,8 +53,11 @@ fn math_options_give_the_flags_of_bitcode_that_are_not_in_doubt() {
             }
             facts.push(format!("{} {}", line.split(['=', '%']).nth(2).unwrap(), line.contains("!fpmath")));
         }
-        let attributes = module.split(' ').filter(|word| word.contains("fp-math") && word.starts_with('"'));
+        let attributes = module.split(' ').filter(|word| word.starts_with("\"no-signed-zeros-fp-math"));
         facts.extend(attributes.map(str::to_owned));
+        facts.extend(
+            module.split("denormal_fpenv").skip(1).filter_map(|rest| rest.split(')').next()).map(str::to_owned),
+        );
         facts
     };
     let option_sets: [&[&str]; 6] = [

@@ -138,7 +138,7 @@ fn floating_point_and_conversions() {
     let (minus_byte, one_half) = (m.number(8, -1), m.value(Constant, half, &[0x3c00]));
     let nan = m.value(Constant, float, &[0x7f80_0001]);
     m.expect((Bitcast, int, vec![nan]), "2139095041");
-    m.expect((Bitcast, float, vec![signalling]), "0x7FF0000020000000");
+    m.expect((Bitcast, float, vec![signalling]), "+snan(0x1)");
     m.expect((ConvertFToS, int, vec![a]), "-7");
     m.expect((ConvertFToU, int, vec![b]), "2");
     m.expect((ConvertSToF, float, vec![minus_byte]), "-1.000000e+00");
@@ -150,8 +150,8 @@ fn floating_point_and_conversions() {
     m.expect((SatConvertSToU, byte, vec![large]), "-56");
     m.expect((SatConvertUToS, byte, vec![large]), "127");
     m.expect((SatConvertUToS, int, vec![minus]), "2147483647");
-    m.expect((FConvert, half, vec![b]), "0xH4000");
-    m.expect((FConvert, bfloat, vec![one_half]), "0xR3F80");
+    m.expect((FConvert, half, vec![b]), "2.000000e+00");
+    m.expect((FConvert, bfloat, vec![one_half]), "1.000000e+00");
     m.expect((QuantizeToF16, float, vec![odd]), "1.000000e+00");
     m.expect((ConvertFToBF16INTEL, short, vec![b]), "16384");
     let rounding = |mode: FPRoundingMode| (Decoration::FPRoundingMode, vec![mode as u32]);

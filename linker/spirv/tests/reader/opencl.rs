@@ -215,7 +215,7 @@ fn floating_point_values() {
     m.expect(m.opencl(cross, float3, &factors), product);
     // The square of this overflows.
     let huge = m.f32(-(2.0f32.powi(100)));
-    m.expect(m.opencl(length, float, &[huge]), "0x4630000000000000");
+    m.expect(m.opencl(length, float, &[huge]), "f0x71800000");
     m.expect(m.opencl(normalize, float, &[huge]), "-1.000000e+00");
     m.check();
 }
