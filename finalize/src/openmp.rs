@@ -9,20 +9,17 @@
 //! a kernel has a unit to itself where that costs few copies, and cheap passes first cut the runtime down for it.
 
 use offload_llvm::release::openmp::{
-    self, ALLOCATE_SHARED, CALL_GRAPH_PASS, CALLED_BY_OPTIMIZER, FLAGS, KERNEL_START, PASS, RPC_CLIENT,
+    self, ALLOCATE_SHARED, CALLED_BY_OPTIMIZER, FLAGS, INLINE_AND_SIMPLIFY, INLINE_AS_LLD_DOES, KERNEL_START, PASS,
+    PRUNE, RPC_CLIENT, TIDY,
 };
 use offload_llvm::{Call, Error, Function, Linkage, Machine, Module, Variable, Visibility};
-
-const COMBINE: &str = "instcombine<no-verify-fixpoint>";
-/// Most of the runtime is assertions that are turned off, and calls of regions with each number of arguments.
-const PRUNE: &str = "ipsccp,function(simplifycfg),globaldce";
 
 /// Runs the passes that work across functions.
 pub(crate) fn fit_runtime(module: &Module, machine: &Machine) -> Result<(), Error> {
     keep_reductions_rolled(module);
     let Some(environments) = environments(module) else {
         hide_awaited_functions(module);
-        return inline_as_lld_does(module, machine);
+        return machine.optimize(module, INLINE_AS_LLD_DOES);
     };
     for flag in FLAGS {
         module.add_flag(flag, module.context().int_type(32).int(1));
@@ -37,40 +34,21 @@ pub(crate) fn fit_runtime(module: &Module, machine: &Machine) -> Result<(), Erro
         hide_awaited_functions(module);
         machine.optimize(module, PRUNE)?;
         // The runtime's barriers cannot be inlined until the pass has run, which understands them best as calls.
-        inline_and_simplify(module, machine)?;
+        machine.optimize(module, INLINE_AND_SIMPLIFY)?;
         machine.optimize(module, PASS)?;
-        inline_and_simplify(module, machine)?;
+        machine.optimize(module, INLINE_AND_SIMPLIFY)?;
     } else {
         choose_modes(module, machine, &environments)?;
         drop_calls_of_unknown_regions(module);
-        inline_as_lld_does(module, machine)?;
+        machine.optimize(module, INLINE_AS_LLD_DOES)?;
         machine.optimize(module, PASS)?;
     }
-    let tidy = "elim-avail-extern,globalopt,globaldce,cgscc(function-attrs,argpromotion),deadargelim";
-    let simplify = format!("function(infer-address-spaces,{COMBINE},jump-threading,sroa)");
-    machine.optimize(module, &[tidy, &simplify, CALL_GRAPH_PASS].join(","))?;
+    machine.optimize(module, TIDY)?;
 
     if let Some(client) = client {
         client.set_name(RPC_CLIENT);
     }
     Ok(())
-}
-
-/// A region is inlined too, once the runtime's call of it has become direct.
-fn inline_and_simplify(module: &Module, machine: &Machine) -> Result<(), Error> {
-    let inline = format!("cgscc(devirt<4>(inline,function(sroa,early-cse,{COMBINE},simplifycfg)))");
-    machine.optimize(module, &format!("expand-variadics,require<profile-summary>,{inline},globaldce"))
-}
-
-/// Where much of the runtime stays, this leaves less of it than [`inline_and_simplify`].
-fn inline_as_lld_does(module: &Module, machine: &Machine) -> Result<(), Error> {
-    let passes = [
-        "globaldce,function(callsite-splitting),cgscc(function-attrs,argpromotion,function(sroa))",
-        "ipsccp,called-value-propagation,rpo-function-attrs,globalopt,function(mem2reg),deadargelim",
-        &format!("function({COMBINE}),expand-variadics"),
-        "require<profile-summary>,cgscc(inline<only-mandatory>,inline),globalopt",
-    ];
-    machine.optimize(module, &passes.join(","))
 }
 
 /// Lets the pass change how kernels start their threads, which it can do only while they call the runtime by name.

@@ -30,10 +30,26 @@ pub const CALLED_BY_OPTIMIZER: [&str; 7] = [
 
 /// The module flags without which the optimiser does nothing. It does not read their values.
 pub const FLAGS: [&str; 2] = ["openmp", "openmp-device"];
-/// The optimiser, for a module that has the runtime in it.
-pub const PASS: &str = "openmp-opt-postlink";
-/// Its part for one function and its callees.
-pub const CALL_GRAPH_PASS: &str = "cgscc(openmp-opt-cgscc)";
+
+names! {
+    PASSES:
+    /// The optimiser, for a module that has the runtime in it.
+    PASS = "openmp-opt-postlink";
+    /// Most of the runtime is assertions that are turned off, and calls of regions with each number of arguments.
+    PRUNE = "ipsccp,function(simplifycfg),globaldce";
+    /// A region is inlined too, once the runtime's call of it has become direct.
+    INLINE_AND_SIMPLIFY = "expand-variadics,require<profile-summary>,\
+                           cgscc(devirt<4>(inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg))),\
+                           globaldce";
+    /// Where much of the runtime stays, this leaves less of it than [`INLINE_AND_SIMPLIFY`].
+    INLINE_AS_LLD_DOES = "globaldce,function(callsite-splitting),cgscc(function-attrs,argpromotion,function(sroa)),\
+                          ipsccp,called-value-propagation,rpo-function-attrs,globalopt,function(mem2reg),deadargelim,\
+                          function(instcombine<no-verify-fixpoint>),expand-variadics,\
+                          require<profile-summary>,cgscc(inline<only-mandatory>,inline),globalopt";
+    /// Cleans up after the optimiser, and runs its part for one function and its callees.
+    TIDY = "elim-avail-extern,globalopt,globaldce,cgscc(function-attrs,argpromotion),deadargelim,\
+            function(infer-address-spaces,instcombine<no-verify-fixpoint>,jump-threading,sroa),cgscc(openmp-opt-cgscc)";
+}
 
 /// The positions of two fields in the configuration, which is the first field of an environment.
 const MAY_NEST: u32 = 1;

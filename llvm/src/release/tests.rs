@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use super::messages::{self, Unselected};
 use super::steps::STEPS;
-use super::{Step, attributes, passes};
+use super::{Step, attributes, openmp, passes, sanitizer};
 use crate::{Context, DenormalMode, Denormals, Function, Machine, Module, Output, Treatment};
 
 const KERNEL: &str = "define amdgpu_kernel void @k(ptr addrspace(1) %p)";
@@ -52,7 +52,9 @@ fn the_optimiser_knows_each_pass() {
         };
         assert!(knows(&run), "{text}");
     }
-    for text in passes::OF_MODULES.iter().copied().chain([&*passes::everything(3)]) {
+    for text in
+        passes::OF_MODULES.iter().chain(openmp::PASSES).copied().chain([sanitizer::MOVE_LDS, &passes::everything(3)])
+    {
         assert!(knows(&|machine, module| machine.optimize(module, text).is_ok()), "{text}");
     }
     assert!(!knows(&|machine, module| machine.optimize(module, "no-such-pass").is_ok()));
