@@ -123,4 +123,6 @@ def test_target_intrinsics(call: str, having: str, lacking: str, tmp_path: Path)
 
 def test_the_table_of_builtins_is_clangs() -> None:
     needs(LLVM.parent / "include/clang/Basic/BuiltinsAMDGPU.inc")
-    assert run(sys.executable, ROOT / "tools/builtin-table").stdout == (ROOT / "llvm/src/release/builtins.txt").read_text()
+    assert (
+        run(sys.executable, ROOT / "tools/builtin-table").stdout == (ROOT / "llvm/src/release/builtins.txt").read_text()
+    )

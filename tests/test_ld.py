@@ -69,7 +69,9 @@ def test_hipcc_s_options() -> None:
         check(code)
 
 
-@pytest.mark.parametrize("flags", ["--defsym=a=b", "-z nodelete", "-plugin-opt=nonsense", "-o", "-lto-O4", "-emit-relocs"])
+@pytest.mark.parametrize(
+    "flags", ["--defsym=a=b", "-z nodelete", "-plugin-opt=nonsense", "-o", "-lto-O4", "-emit-relocs"]
+)
 def test_an_unknown_flag_is_an_error(flags: str) -> None:
     assert flags.removeprefix("-lto-O") in run(LD, "k.ll", "-plugin-opt=mcpu=gfx942", *flags.split(), status=2).stderr
     assert not Path("a.out").exists()

@@ -13,7 +13,22 @@ import numpy as np
 import pytest
 
 import run_kernel
-from support import BUILD, CUDA, LLVM, LLVM_22, ROCM, ROOT, TESTS, cuda, hidden_arguments, hip, link, needs, offload, run
+from support import (
+    BUILD,
+    CUDA,
+    LLVM,
+    LLVM_22,
+    ROCM,
+    ROOT,
+    TESTS,
+    cuda,
+    hidden_arguments,
+    hip,
+    link,
+    needs,
+    offload,
+    run,
+)
 
 LIBRARIES = TESTS / "libraries"
 AMD = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"]

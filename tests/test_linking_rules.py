@@ -1,4 +1,4 @@
-"""LLVM's and ELF's rules for what an image holds, where a case file cannot say it: sections, objects, several images."""
+"""LLVM's and ELF's rules for an image, where a case file cannot state them: sections, objects, several images."""
 
 from __future__ import annotations
 
@@ -88,7 +88,8 @@ def test_a_section_is_walked_across_objects_and_bitcode(tmp_path: Path, walker, 
     @__start_items = extern_weak hidden addrspace(1) global i32
     @__stop_items = extern_weak hidden addrspace(1) global i32
     define KERNEL void @k(ptr addrspace(1) %out) {
-      %size = sub i64 ptrtoint (ptr addrspace(1) @__stop_items to i64), ptrtoint (ptr addrspace(1) @__start_items to i64)
+      %size = sub i64 ptrtoint (ptr addrspace(1) @__stop_items to i64),
+                      ptrtoint (ptr addrspace(1) @__start_items to i64)
       call void @llvm.memcpy.p1.p1.i64(ptr addrspace(1) %out, ptr addrspace(1) @__start_items, i64 %size, i1 false)
       ret void
     }"""

@@ -119,8 +119,8 @@ def test_inlined_functions_keep_their_names_and_places_across_units(tmp_path: Pa
         extern "C" __global__ void kernel{n}(float *p) {{ *p = helper{n}(*p); }}"""
         for n in range(12)
     )
-    source = cuda("\n".join(parts), "sm_80", "-gline-tables-only")
-    text = ptx(tmp_path, "sm_80", "--save-temps", source)
+    source = cuda("\n".join(parts), "sm_90", "-gline-tables-only")
+    text = ptx(tmp_path, "sm_90", "--save-temps", source)
     assert len(list(tmp_path.glob("*.linked.ll"))) > 1
     files = dict(re.findall(r'\.file\s+(\d+) ".*?(\w+)\.\w+"', text))
     entries = re.findall(r"^(\$L__info_string\d+):.*\n((?:\.b8.*\n)+)", text, re.M)
@@ -130,7 +130,7 @@ def test_inlined_functions_keep_their_names_and_places_across_units(tmp_path: Pa
         ((callee, label, caller),) = calls
         assert (files[callee], files[caller]) == (f"helper{n}", f"kernel{n}")
         assert f"helper{n}f".encode() in names[label]
-    out = link(tmp_path / "out.cubin", "--arch", "sm_80", source)
+    out = link(tmp_path / "out.cubin", "--arch", "sm_90", source)
     assert re.search(r'helper7\.h", line 10 inlined at ".*kernel7\.cu", line 20', tool("nvdisasm", "-gi", "-c", out))
 
 

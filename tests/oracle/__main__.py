@@ -13,7 +13,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
+from elftools.elf.segments import InterpSegment
 
 from oracle.findings import Findings, first_line
 from support import LLVM
@@ -22,9 +24,10 @@ from support import LLVM
 def _loader_of_llvm() -> list[str]:
     """How LLVM's own programs are started. A worker loads libLLVM, which may need a newer C library than Python's."""
     with (LLVM / "llc").open("rb") as file:
-        program = ELFFile(file)
-        interpreter = next(program.iter_segments("PT_INTERP")).get_interp_name()
-        folders = [tag.rpath for tag in next(program.iter_segments("PT_DYNAMIC")).iter_tags("DT_RPATH")]
+        segments = list(ELFFile(file).iter_segments())
+        (interpreter,) = (it.get_interp_name() for it in segments if isinstance(it, InterpSegment))
+        (dynamic,) = (it for it in segments if isinstance(it, DynamicSegment))
+        folders = [vars(tag)["rpath"] for tag in dynamic.iter_tags("DT_RPATH")]
     return [interpreter, "--library-path", ":".join(folders)]
 
 
