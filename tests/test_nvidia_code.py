@@ -119,7 +119,7 @@ def test_inlined_functions_keep_their_names_and_places_across_units(tmp_path: Pa
         extern "C" __global__ void kernel{n}(float *p) {{ *p = helper{n}(*p); }}"""
         for n in range(12)
     )
-    source = cuda("\n".join(parts), "sm_90", "-gline-tables-only")
+    source = cuda("\n".join(parts), "sm_90", "-gline-tables-only", "-Xclang", "-fdebug-info-for-profiling")
     text = ptx(tmp_path, "sm_90", "--save-temps", source)
     assert len(list(tmp_path.glob("*.linked.ll"))) > 1
     files = dict(re.findall(r'\.file\s+(\d+) ".*?(\w+)\.\w+"', text))

@@ -106,7 +106,8 @@ pub(crate) fn indirect_targets(module: &Module) -> Vec<Function> {
     fn escapes(value: Value, user: Value) -> bool {
         match (user.as_call(), user.as_variable()) {
             (Some(call), _) => call.arguments().any(|argument| argument == value),
-            (_, Some(variable)) => !variable.name().starts_with("llvm."),
+            // Assembly may take the address of what is marked as used. LLVM's other lists give no address to code.
+            (_, Some(variable)) => !variable.name().starts_with("llvm.") || variable.name().ends_with(".used"),
             _ => !user.is_compound_constant() || user.users().any(|outer| escapes(user, outer)),
         }
     }
