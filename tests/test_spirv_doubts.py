@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from run_kernel import CodeObject
-from support import LLVM, TESTS, compiled, hip, hip_flags, link, offload, run
+from support import LLVM, TESTS, compiled, hip, hip_flags, link, link_error, offload, run
 
 HEADER = """#define DEVICE extern "C" __attribute__((device, noinline))
 #define KERNEL extern "C" __attribute__((global))
@@ -87,6 +87,21 @@ def test_bitcode_and_spirv_agree_on_what_is_passed_by_value(level: str) -> None:
       ret void
     }""")
     assert result(np.int32([0]), "caller.ll", "callee.spv", level) == [27]
+
+
+def test_an_object_must_show_that_it_takes_a_large_argument_by_its_address() -> None:
+    large = "struct Large { int at[40]; };\n"
+    callee = HEADER + large + "DEVICE int last(Large large) { return large.at[39]; }"
+    kernel = "KERNEL void k(int *out) { Large large; large.at[39] = *out + 1; *out = last(large); }"
+    caller = hip(f"{HEADER}{large}DEVICE int last(Large);\n{kernel}", "amdgcnspirv", "-nogpuinc")
+    text = run(LLVM / "llvm-dis", hip(callee, "gfx942", "-nogpuinc"), "-o", "-").stdout
+    run(LLVM / "llc", "-mcpu=gfx942", "-filetype=obj", "-o", "clang.o", input=text)
+    assert result(np.int32([4]), caller, "clang.o") == [5]
+
+    other = text.replace("byref", "byval").replace("clang version", "other compiler")
+    run(LLVM / "llc", "-mcpu=gfx942", "-filetype=obj", "-o", "other.o", input=other)
+    message = link_error(Path("refused"), "--arch", "gfx942", caller, "other.o")
+    assert "argument of last by its address, and other.o may have it on the stack" in message
 
 
 @levels

@@ -27,6 +27,38 @@ pub(crate) fn needs(resolution: &Resolution) -> FxHashMap<String, String> {
     needs
 }
 
+/// Generic code passes a large argument by its address, as clang does from release 18 on. Other compilers may put it on
+/// the stack, and neither SPIR-V nor an object's symbols say which is meant.
+pub(crate) fn refuse_doubtful_arguments(resolution: &Resolution) -> Result<()> {
+    let mut by_address = FxHashMap::default();
+    for (_, source) in resolution.modules().filter(|(_, source)| source.summary.is_generic) {
+        let functions = source.summary.globals.iter().filter(|it| it.takes_reference && !it.is_local());
+        by_address.extend(functions.map(|function| (&*function.name, &source.name)));
+    }
+    for (object, symbols) in resolution.objects() {
+        let mut names =
+            [&symbols.strong, &symbols.weak, &symbols.undefined, &symbols.weak_undefined].into_iter().flatten();
+        if let Some((name, source)) = names.find_map(|name| by_address.get_key_value(name.as_str()))
+            && clang_release(&object.bytes).is_none_or(|release| release < 18)
+        {
+            return Err(ErrorKind::Unsupported.error(format!(
+                "{source} passes an argument of {} by its address, and {} may have it on the stack, since it is not \
+                 from clang 18 or later; link that file's bitcode instead",
+                demangle(name),
+                object.name
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The release that clang has noted in an object's `.comment`.
+fn clang_release(object: &[u8]) -> Option<u32> {
+    const NOTE: &[u8] = b"clang version ";
+    let version = &object[memchr::memmem::find(object, NOTE)? + NOTE.len()..];
+    str::from_utf8(version.split(|&byte| byte == b'.').next()?).ok()?.parse().ok()
+}
+
 /// An AMD kernel's LDS is laid out when it is compiled, so nothing can be added for the functions that it calls.
 pub(crate) fn refuse_shared_memory(linked: &Linked, needs: &FxHashMap<String, String>) -> Result<()> {
     let mut is_seen = vec![false; linked.symbols.len()];

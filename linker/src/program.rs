@@ -97,6 +97,7 @@ impl Program {
         let level = options.level.or(compiled_with).unwrap_or(3);
         let settings =
             vendor::of(target.vendor()).settle(objects::narrow(target, &resolution), level, options, &modules)?;
+        objects::refuse_doubtful_arguments(&resolution)?;
         let needs = objects::needs(&resolution);
         let linked = roots::reach(resolution, settings, options, toolbox)?;
         objects::refuse_shared_memory(&linked, &needs).map(|()| linked)

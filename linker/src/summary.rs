@@ -104,6 +104,8 @@ pub struct GlobalInfo {
     pub unnamed_address: bool,
     /// Whether the function stays a call: it says so, or it never returns, which LLVM takes for cold.
     pub noinline: bool,
+    /// Whether it is a device function with a `byref` parameter.
+    pub takes_reference: bool,
     /// Whether another definition, with another meaning, could have replaced it.
     pub is_interposable: bool,
     /// Equal for kernels that run in the same floating-point and processor modes.
@@ -172,6 +174,9 @@ impl GlobalInfo {
             unnamed_address,
             noinline: function
                 .is_some_and(|function| ["noinline", "noreturn"].iter().any(|it| function.attributes().has(it))),
+            takes_reference: function.filter(|function| !function.is_kernel()).is_some_and(|function| {
+                (0..function.parameters().count()).any(|it| function.attributes().of_parameter(it).has("byref"))
+            }),
             is_interposable: global.is_interposable(),
             modes: modes.finish(),
             section: object.as_alias().is_none().then(|| object.section()).flatten(),

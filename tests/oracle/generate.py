@@ -218,6 +218,9 @@ class _Generator:
 
     def _signature(self) -> Signature:
         unusual = [Signature.SIGNED_BYTE, Signature.UNSIGNED_SHORT, Signature.BY_VALUE]
+        if self.plan.has(Form.SPIRV) and self.plan.has(Form.OBJECT):
+            # Offload refuses this between the two, since neither says where the argument is.
+            unusual.remove(Signature.BY_VALUE)
         return self.random.choice(unusual) if self._chance(0.7, Feature.ARGUMENTS) else Signature.WORD
 
     def _add_function(self) -> None:
@@ -263,7 +266,7 @@ class _Generator:
         functions = [it for it in usable if isinstance(it, Function) and it.steps <= 4]
         if self.plan.has(Form.SPIRV) and self.plan.has(Form.OBJECT):
             # An indirect call in SPIR-V does not say how to extend a small integer, and an object cannot be asked.
-            functions = [it for it in functions if it.signature in (Signature.WORD, Signature.BY_VALUE)]
+            functions = [it for it in functions if it.signature == Signature.WORD]
         variables = [it for it in usable if isinstance(it, Variable) and it.space == GLOBAL and not it.entries]
         alike: Sequence[Symbol] = []
         if functions and self._chance(0.7):
