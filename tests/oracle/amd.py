@@ -69,7 +69,8 @@ def compare(links: Links, found: Findings) -> None:
 def _compare_variables(program: Program, ours: _Image, stock: _Image, found: Findings) -> None:
     for variable in values.host_variables(program):
         # lld leaves out hidden and unused variables. Offload exports those too, if they come from bitcode.
-        is_promised = variable.name in stock.sizes or variable.home and not variable.home.is_compiled
+        is_from_bitcode = all(file and not file.is_compiled for file in [variable.home, *variable.copies])
+        is_promised = variable.name in stock.sizes or is_from_bitcode
         if variable.name in ours.sizes or is_promised and not program.requested:
             size = stock.sizes.get(variable.name, len(variable.data))
             found.expect("symbols", f"the size of {variable.name}", ours.sizes.get(variable.name), size)
