@@ -58,7 +58,7 @@ def compare(image: Path, peers: Path) -> Comparison:
     assert mine.keys() == theirs.keys(), f"{image} and {peers} have different kernels"
 
     def gain(cost: str) -> set[str]:
-        return {name for name in mine if mine[name][cost] > theirs[name][cost]}
+        return {name for name in mine if (mine[name][cost] or 0) > (theirs[name][cost] or 0)}
 
     if image.suffix == ".cubin":
         lose_occupancy, others = set(), gain("registers")
