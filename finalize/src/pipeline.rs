@@ -172,7 +172,8 @@ impl Optimizer<'_> {
     }
 
     fn clean_up(&self, function: Function) -> Result<(), Error> {
-        self.run(function, &[self.vendor.after_inlining, MERGE_VALUES, COMBINE, SIMPLIFY_BLOCKS])
+        // The libraries read a block's size as 16 bits, which is a scalar load only if it is known to be aligned.
+        self.run(function, &[self.vendor.after_inlining, MERGE_VALUES, COMBINE, ALIGN, SIMPLIFY_BLOCKS])
     }
 
     /// Of the passes that remove repeated work, those that could find some in a function that has been cleaned up.
