@@ -12,6 +12,7 @@ pub(super) struct ComputeUnit {
     vgpr_allocation_granule: u32,
     pub(super) vgpr_encoding_granule: u32,
     pub(super) lds: u32,
+    lds_granule: u32,
     /// Whether two compute units can act as one work-group processor.
     pairs: bool,
 }
@@ -22,16 +23,17 @@ pub(super) const GCN: ComputeUnit = ComputeUnit {
     vgpr_allocation_granule: 4,
     vgpr_encoding_granule: 4,
     lds: 64 << 10,
+    lds_granule: 512,
     pairs: false,
 };
 pub(super) const CDNA2: ComputeUnit =
     ComputeUnit { waves_per_simd: 8, vgprs: 512, vgpr_allocation_granule: 8, vgpr_encoding_granule: 8, ..GCN };
-pub(super) const CDNA4: ComputeUnit = ComputeUnit { lds: 160 << 10, ..CDNA2 };
+pub(super) const CDNA4: ComputeUnit = ComputeUnit { lds: 160 << 10, lds_granule: 1280, ..CDNA2 };
 pub(super) const RDNA1: ComputeUnit = ComputeUnit { waves_per_simd: 20, vgprs: 1024, pairs: true, ..CDNA2 };
 pub(super) const RDNA2: ComputeUnit = ComputeUnit { waves_per_simd: 16, vgpr_allocation_granule: 16, ..RDNA1 };
 pub(super) const RDNA3_LARGE: ComputeUnit = ComputeUnit { vgprs: 1536, vgpr_allocation_granule: 24, ..RDNA2 };
 pub(super) const GFX12_5: ComputeUnit =
-    ComputeUnit { vgpr_encoding_granule: 16, lds: 320 << 10, pairs: false, ..RDNA2 };
+    ComputeUnit { vgpr_encoding_granule: 16, lds: 320 << 10, lds_granule: 2048, pairs: false, ..RDNA2 };
 
 /// The scalar registers of a SIMD of gfx9. A wave gets them in granules, and some more for the trap handler.
 const GFX9_SGPRS: u32 = 800;
@@ -87,7 +89,8 @@ impl Processor {
         let simds = if self.unit.pairs && usage.cu_mode { 2 } else { 4 };
         let (lds, barriers) = if paired { (2 * self.unit.lds, 32) } else { (self.unit.lds, 16) };
         let slots = simds * self.unit.waves_per_simd;
-        let groups_by_lds = (lds / usage.lds.max(1)).max(1);
+        let allocated = usage.lds.div_ceil(self.unit.lds_granule).saturating_mul(self.unit.lds_granule);
+        let groups_by_lds = (lds / allocated.max(1)).max(1);
 
         let waves_in = |size: &u32| (*size).clamp(1, MAX_WORK_GROUP_SIZE).div_ceil(usage.wave_size.clamp(32, 64));
         // A group of one wave needs no barrier.

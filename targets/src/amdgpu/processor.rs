@@ -82,7 +82,7 @@ impl Processor {
         row("gfx1201", [12, 0, 1], 0x4e, Some("gfx12-generic"), NEITHER, &RDNA3_LARGE),
         row("gfx1250", [12, 5, 0], 0x49, Some("gfx12-5-generic"), SRAMECC, &GFX12_5),
         row("gfx1251", [12, 5, 1], 0x5a, Some("gfx12-5-generic"), SRAMECC, &GFX12_5),
-        row("gfx1310", [13, 1, 0], 0x50, Some("gfx13-generic"), NEITHER, &RDNA2),
+        row("gfx1310", [13, 1, 0], 0x50, Some("gfx13-generic"), NEITHER, &RDNA3_LARGE),
         row("gfx9-generic", [9, 0, 0], 0x51, None, XNACK, &GCN),
         row("gfx9-4-generic", [9, 4, 2], 0x5f, None, BOTH, &CDNA2),
         row("gfx10-1-generic", [10, 1, 0], 0x52, None, XNACK, &RDNA1),
@@ -91,7 +91,7 @@ impl Processor {
         row("gfx11-7-generic", [11, 7, 0], 0x62, None, NEITHER, &RDNA2),
         row("gfx12-generic", [12, 0, 0], 0x59, None, NEITHER, &RDNA3_LARGE),
         row("gfx12-5-generic", [12, 5, 0], 0x5b, None, SRAMECC, &GFX12_5),
-        row("gfx13-generic", [13, 1, 0], 0x63, None, NEITHER, &RDNA2),
+        row("gfx13-generic", [13, 1, 0], 0x63, None, NEITHER, &RDNA3_LARGE),
     ];
 
     /// The processor of this name, in any letter case.
